@@ -1,0 +1,63 @@
+package v1alpha1
+
+// SchedulerName is what a pod sets spec.schedulerName to in order to use Tidegate's scheduler.
+const SchedulerName = "tide-scheduler"
+
+// Finalizer holds an object until the controller has undone what it did for it.
+const Finalizer = "tidegate.dev/finalizer"
+
+// Labels on nodes.
+const (
+	// LabelPool names the pool that a node belongs to.
+	LabelPool = "tidegate.dev/pool"
+	// LabelNodeType is the default key of a node's side label.
+	LabelNodeType = "tidegate.dev/node-type"
+	// LabelTide is the default key of the label on nodes that follow the load.
+	LabelTide = "tidegate.dev/tide"
+	// LabelReserve is "true" on nodes that stay on their side.
+	LabelReserve = "tidegate.dev/reserve"
+)
+
+// Default taint keys.
+const (
+	// TaintEvictOnline keeps online pods off a node that is not Online.
+	TaintEvictOnline = "tidegate.dev/evict-online"
+	// TaintEvictOffline keeps offline pods off a node that is Reclaiming or under pressure.
+	TaintEvictOffline = "tidegate.dev/evict-offline"
+)
+
+// Annotations on nodes.
+const (
+	// AnnotationState is Online, Lending, Offline or Reclaiming.
+	AnnotationState = "tidegate.dev/state"
+	// AnnotationRecord is the controller's JSON record of a node: its state, its deadlines
+	// and how to undo every mark.
+	AnnotationRecord = "tidegate.dev/record"
+	// AnnotationEvictOfflineTaint is the pool's evict-offline taint as key=value. It is all
+	// that the agent and its admission policy know of taint keys.
+	AnnotationEvictOfflineTaint = "tidegate.dev/evict-offline-taint"
+	// AnnotationPressure is the agent's JSON report, present only while pressure lasts.
+	AnnotationPressure = "tidegate.dev/pressure"
+)
+
+// Keys on pods.
+const (
+	// LabelPodType is "offline" on batch pods, unless a pool selects them otherwise.
+	LabelPodType = "tidegate.dev/pod-type"
+	// AnnotationDoNotDisrupt set to "true" keeps an online pod from being moved.
+	AnnotationDoNotDisrupt = "tidegate.dev/do-not-disrupt"
+)
+
+// Keys of other projects that Tidegate reads or sets.
+const (
+	// LabelPodGroup names a pod's scheduler-plugins PodGroup.
+	LabelPodGroup = "scheduling.x-k8s.io/pod-group"
+
+	AnnotationKarpenterDoNotDisrupt = "karpenter.sh/do-not-disrupt"
+	AnnotationSafeToEvict           = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	AnnotationScaleDownDisabled     = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+	TaintAutoscalerDeleting    = "ToBeDeletedByClusterAutoscaler"
+	TaintKarpenterDisrupted    = "karpenter.sh/disrupted"
+	TaintKarpenterUnregistered = "karpenter.sh/unregistered"
+)

@@ -1,0 +1,176 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// TideNodePool is a set of nodes that is lent to batch work while services do not need it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=tnp
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name becomes a node label, so it must be at most 63 characters"
+// +kubebuilder:printcolumn:name=Nodes,type=integer,JSONPath=.status.counts.nodes
+// +kubebuilder:printcolumn:name=Online,type=integer,JSONPath=.status.counts.online
+// +kubebuilder:printcolumn:name=Lending,type=integer,JSONPath=.status.counts.lending
+// +kubebuilder:printcolumn:name=Offline,type=integer,JSONPath=.status.counts.offline
+// +kubebuilder:printcolumn:name=Reclaiming,type=integer,JSONPath=.status.counts.reclaiming
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
+type TideNodePool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec TideNodePoolSpec `json:"spec"`
+	// +optional
+	Status TideNodePoolStatus `json:"status,omitzero"`
+}
+
+// TideNodePoolList is a list of TideNodePools.
+//
+// +kubebuilder:object:root=true
+type TideNodePoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []TideNodePool `json:"items"`
+}
+
+// TideNodePoolSpec says which nodes are in the pool and how they move.
+type TideNodePoolSpec struct {
+	// NodeConfigs selects and labels the nodes.
+	NodeConfigs NodeConfigs `json:"nodeConfigs"`
+	// OfflinePods selects the batch pods, in any namespace, that may use this pool's lent nodes.
+	// +kubebuilder:default={matchLabels: {"tidegate.dev/pod-type": "offline"}}
+	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="must not be empty: that would make every pod offline"
+	// +optional
+	OfflinePods *metav1.LabelSelector `json:"offlinePods,omitempty"`
+	// EvictStrategy holds the taints, and the measured load at which offline pods are shed.
+	// +kubebuilder:default={}
+	// +optional
+	EvictStrategy EvictStrategy `json:"evictStrategy,omitzero"`
+	// Tide says when nodes are lent and taken back.
+	// +kubebuilder:default={}
+	// +optional
+	Tide Tide `json:"tide,omitzero"`
+}
+
+// NodeConfigs selects a pool's nodes and names their labels.
+// +kubebuilder:validation:XValidation:rule="self.onlineLabel.key != self.offlineLabel.key || self.onlineLabel.value != self.offlineLabel.value",message="must differ from onlineLabel",fieldPath=".offlineLabel"
+// +kubebuilder:validation:XValidation:rule="self.tideLabel.key != self.onlineLabel.key && self.tideLabel.key != self.offlineLabel.key",message="must not share a key with a side label",fieldPath=".tideLabel"
+// +kubebuilder:validation:XValidation:rule="![self.onlineLabel.key, self.offlineLabel.key, self.tideLabel.key, 'tidegate.dev/pool', 'tidegate.dev/reserve'].exists(k, k in self.nodeSelector)",message="must not use a label that Tidegate sets",fieldPath=".nodeSelector"
+type NodeConfigs struct {
+	// NodeSelector picks the nodes. A node that several pools select belongs to the oldest.
+	// +kubebuilder:validation:MaxProperties=32
+	// +kubebuilder:validation:XValidation:rule="size(self) > 0",message="must name at least one label"
+	NodeSelector map[string]string `json:"nodeSelector"`
+	// OnlineLabel is set on nodes that run services.
+	// +kubebuilder:default={key: "tidegate.dev/node-type", value: "online"}
+	// +optional
+	OnlineLabel Label `json:"onlineLabel,omitzero"`
+	// OfflineLabel is set on nodes that run batch work.
+	// +kubebuilder:default={key: "tidegate.dev/node-type", value: "offline"}
+	// +optional
+	OfflineLabel Label `json:"offlineLabel,omitzero"`
+	// TideLabel is set on the nodes that are in neither reserve.
+	// +kubebuilder:default={key: "tidegate.dev/tide", value: "true"}
+	// +optional
+	TideLabel Label `json:"tideLabel,omitzero"`
+	// Reserve is how many nodes stay on each side whatever the load.
+	// +kubebuilder:default={}
+	// +optional
+	Reserve Reserve `json:"reserve,omitzero"`
+}
+
+// Label is a node label.
+type Label struct {
+	// Key is the label's key.
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue()",message="must be a valid label key"
+	// +kubebuilder:validation:XValidation:rule="!(self in ['tidegate.dev/pool', 'tidegate.dev/reserve', 'kubernetes.io/hostname'])",message="already has another meaning"
+	Key string `json:"key"`
+	// Value is the label's value.
+	// +kubebuilder:default=""
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$`
+	// +optional
+	Value string `json:"value"`
+}
+
+// Reserve holds counts, or percentages of all the pool's nodes.
+type Reserve struct {
+	// Online rounds up, and wins if the two add up to more than the pool.
+	// +kubebuilder:default=0
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a whole percentage from 0% to 100%"
+	// +optional
+	Online *intstr.IntOrString `json:"online,omitempty"`
+	// Offline rounds down.
+	// +kubebuilder:default=0
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a whole percentage from 0% to 100%"
+	// +optional
+	Offline *intstr.IntOrString `json:"offline,omitempty"`
+}
+
+// DrainPolicy says when services are moved to free a node.
+// +kubebuilder:validation:Enum=PodsWaiting;Always
+type DrainPolicy string
+
+const (
+	// DrainWhenPodsWaiting drains a node only while offline pods wait that could use it.
+	DrainWhenPodsWaiting DrainPolicy = "PodsWaiting"
+	// DrainAlways suits queues such as Kueue, which make no pod until there is room.
+	DrainAlways DrainPolicy = "Always"
+)
+
+// Tide says when nodes are lent and taken back.
+type Tide struct {
+	// Headroom is the free online capacity to keep: a node count, or a percentage of online demand.
+	// +kubebuilder:default="10%"
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a whole percentage from 0% to 100%"
+	// +optional
+	Headroom *intstr.IntOrString `json:"headroom,omitempty"`
+	// LendAfter is how long a surplus must last before it is lent.
+	// +kubebuilder:default="5m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$') && duration(self) >= duration('0s')",message="must be a duration such as 30s or 5m, and at least 0s"
+	// +optional
+	LendAfter *metav1.Duration `json:"lendAfter,omitempty"`
+	// DrainWhen says when a surplus node that still runs services is drained.
+	// +kubebuilder:default=PodsWaiting
+	// +optional
+	DrainWhen DrainPolicy `json:"drainWhen,omitempty"`
+	// MaxDraining is how many nodes may be drained at once: a count, or a percentage of the tide
+	// nodes, rounded down. It is never less than 1 and never limits a reclaim.
+	// +kubebuilder:default="10%"
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a whole percentage from 0% to 100%"
+	// +optional
+	MaxDraining *intstr.IntOrString `json:"maxDraining,omitempty"`
+	// DrainTimeout is how long a lend may take to empty its node before it is rolled back.
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$') && duration(self) >= duration('1s')",message="must be a duration such as 30s or 5m, and at least 1s"
+	// +optional
+	DrainTimeout *metav1.Duration `json:"drainTimeout,omitempty"`
+	// ReclaimGrace is the longest that an offline pod may take to stop.
+	// +kubebuilder:default="30s"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$') && duration(self) >= duration('0s')",message="must be a duration such as 30s or 5m, and at least 0s"
+	// +optional
+	ReclaimGrace *metav1.Duration `json:"reclaimGrace,omitempty"`
+	// Backfill lets offline pods of negative priority use spare room on online nodes.
+	// +kubebuilder:default=false
+	// +optional
+	Backfill bool `json:"backfill,omitempty"`
+	// Paused stops lending and rolls back drains. Reclaim and watermarks go on.
+	// +kubebuilder:default=false
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+}

@@ -1,0 +1,164 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Condition types of a TideNodePool.
+const (
+	// PoolReady is true when the spec is valid, every member is labelled and the reserves are full.
+	PoolReady = "Ready"
+	// PoolSettled is true while no node is in handover.
+	PoolSettled = "Settled"
+	// PoolOverlapping is true when the pool selects nodes that belong to an older pool.
+	PoolOverlapping = "Overlapping"
+	// PoolDaemonSetsTolerate is false when a DaemonSet could not restart on a lent node.
+	PoolDaemonSetsTolerate = "DaemonSetsTolerate"
+)
+
+// TideNodePoolStatus is what the controller last saw.
+type TideNodePoolStatus struct {
+	// ObservedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Ready, Settled, Overlapping and DaemonSetsTolerate.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// ReserveNodes names the reserves, in descending order.
+	// +optional
+	ReserveNodes ReserveNodes `json:"reserveNodes"`
+	// TideNodes names the other nodes, on either side, in descending order.
+	// +optional
+	TideNodes TideNodes `json:"tideNodes"`
+	// Counts are the nodes by state, reserves included.
+	// +optional
+	Counts NodeCounts `json:"counts"`
+	// Lent is what the Offline tide nodes can allocate.
+	// +optional
+	Lent corev1.ResourceList `json:"lent,omitempty"`
+	// Lendable is what the surplus nodes that are not yet lent can allocate.
+	// +optional
+	Lendable corev1.ResourceList `json:"lendable,omitempty"`
+	// PassedOver lists up to 20 nodes that cannot be drained, with the cause.
+	// +listType=atomic
+	// +optional
+	PassedOver []PassedOver `json:"passedOver,omitempty"`
+	// Surplus is the recent demand against which lendAfter is measured.
+	// +listType=atomic
+	// +optional
+	Surplus []SurplusStep `json:"surplus,omitempty"`
+	// Cluster describes the pool in the shape of Giant Swarm's StatusCluster.
+	// +optional
+	Cluster ClusterStatus `json:"cluster"`
+}
+
+// ReserveNodes names the nodes that stay on one side.
+type ReserveNodes struct {
+	// OnlineNodes are never lent.
+	// +optional
+	OnlineNodes []string `json:"onlineNodes,omitempty"`
+	// OfflineNodes are not reclaimed for demand.
+	// +optional
+	OfflineNodes []string `json:"offlineNodes,omitempty"`
+}
+
+// TideNodes names the nodes that follow the load.
+type TideNodes struct {
+	// Nodes are their names.
+	// +optional
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// NodeCounts counts a pool's nodes, in all and by state.
+type NodeCounts struct {
+	Nodes      int32 `json:"nodes"`
+	Online     int32 `json:"online"`
+	Lending    int32 `json:"lending"`
+	Offline    int32 `json:"offline"`
+	Reclaiming int32 `json:"reclaiming"`
+}
+
+// PassedOver is a node that would be drained if it could be.
+type PassedOver struct {
+	// Node is its name.
+	Node string `json:"node"`
+	// Message names the pod or budget in the way.
+	Message string `json:"message"`
+}
+
+// SurplusStep says that no more than Online nodes have been wanted since a time.
+type SurplusStep struct {
+	Online int32       `json:"online"`
+	Since  metav1.Time `json:"since"`
+}
+
+// ClusterStatus is field-compatible with Giant Swarm's StatusCluster.
+type ClusterStatus struct {
+	// Conditions is the pool's life cycle, newest first.
+	// +optional
+	Conditions []ClusterCondition `json:"conditions,omitempty"`
+	// Network covers the nodes' pod ranges.
+	// +optional
+	Network ClusterNetwork `json:"network"`
+	// Nodes lists up to 100 nodes, those in handover first.
+	// +optional
+	Nodes []ClusterNode `json:"nodes,omitempty"`
+	// Resources are membership, reserves and handover, each with a Ready condition.
+	// +optional
+	Resources []ClusterResource `json:"resources,omitempty"`
+	// Scaling holds the online nodes wanted.
+	// +optional
+	Scaling ClusterScaling `json:"scaling"`
+	// Versions are the last five kubelet versions that the whole pool reached, oldest first.
+	// +optional
+	Versions []ClusterVersion `json:"versions,omitempty"`
+}
+
+// ClusterCondition is a condition with no reason or message.
+type ClusterCondition struct {
+	Type               string                 `json:"type"`
+	Status             metav1.ConditionStatus `json:"status"`
+	LastTransitionTime metav1.Time            `json:"lastTransitionTime"`
+}
+
+// ClusterNetwork describes the pool's pod network.
+type ClusterNetwork struct {
+	// CIDR is the smallest prefix that covers the nodes' podCIDRs of the first address family.
+	// +optional
+	CIDR string `json:"cidr"`
+}
+
+// ClusterNode is a node with its kubelet version and side label.
+type ClusterNode struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// +optional
+	Labels             map[string]string `json:"labels,omitempty"`
+	LastTransitionTime metav1.Time       `json:"lastTransitionTime"`
+}
+
+// ClusterResource is one of the controller's jobs.
+type ClusterResource struct {
+	Name string `json:"name"`
+	// +optional
+	Conditions []ClusterCondition `json:"conditions,omitempty"`
+}
+
+// ClusterScaling holds the pool's goal.
+type ClusterScaling struct {
+	// DesiredCapacity is the number of online nodes wanted.
+	// +optional
+	DesiredCapacity int32 `json:"desiredCapacity"`
+}
+
+// ClusterVersion is a kubelet version that every node reached.
+type ClusterVersion struct {
+	Semver             string      `json:"semver"`
+	LastTransitionTime metav1.Time `json:"lastTransitionTime"`
+	// Date is never set. It exists for clients of StatusCluster.
+	// +optional
+	Date *metav1.Time `json:"date,omitempty"`
+}

@@ -1,0 +1,26 @@
+# A Job for lent nodes: the label, the scheduler and the toleration make its pods offline.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  parallelism: 8
+  completions: 8
+  # An eviction is not the Job's failure.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
+  template:
+    metadata:
+      labels: {tidegate.dev/pod-type: offline}
+    spec:
+      schedulerName: tide-scheduler
+      tolerations: [{key: tidegate.dev/evict-online, operator: Exists}]
+      restartPolicy: Never
+      containers:
+        - name: train
+          image: busybox
+          command: [sleep, "600"]
+          resources:
+            requests: {cpu: "1"}

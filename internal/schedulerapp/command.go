@@ -1,0 +1,58 @@
+// Package schedulerapp is upstream's kube-scheduler command with Tidegate's plugins and defaults.
+package schedulerapp
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+
+	"tidegate.dev/tidegate/internal/version"
+	"tidegate.dev/tidegate/pkg/plugins/gang"
+	"tidegate.dev/tidegate/pkg/plugins/tidenodepool"
+	"tidegate.dev/tidegate/pkg/tide/fit"
+)
+
+// NewCommand returns the scheduler's command.
+func NewCommand() *cobra.Command {
+	InstallDefaults()
+	cmd := app.NewSchedulerCommand(
+		app.WithPlugin(tidenodepool.Name, tidenodepool.New),
+		app.WithPlugin(tidenodepool.QueueSortName, tidenodepool.NewQueueSort),
+		app.WithPlugin(gang.Name, gang.New),
+	)
+	cmd.Use = "scheduler"
+	cmd.Long = "Tidegate's scheduler, " + version.Version + ": kube-scheduler with Tidegate's plugins enabled by default.\n" +
+		"With no --config it serves one profile, tide-scheduler."
+	cmd.PreRunE = matchServer
+	return cmd
+}
+
+// matchServer finds the API server as upstream will, and turns off what it does not serve.
+func matchServer(cmd *cobra.Command, _ []string) error {
+	flag := func(name string) string { return cmd.Flag(name).Value.String() }
+	if flag("write-config-to") != "" || cmd.Flag("version").Changed {
+		return nil
+	}
+	kubeconfig := flag("kubeconfig")
+	if file := flag("config"); file != "" {
+		config, err := options.LoadConfigFromFile(klog.Background(), file)
+		if err != nil {
+			return fmt.Errorf("--config: %w", err)
+		}
+		kubeconfig = config.ClientConnection.Kubeconfig
+	}
+	config, err := clientcmd.BuildConfigFromFlags(flag("master"), kubeconfig)
+	if err != nil {
+		return fmt.Errorf("finding the API server: %w", err)
+	}
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	return fit.MatchServer(client)
+}

@@ -1,0 +1,47 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: tidegate-controller, namespace: tidegate-system}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: controller}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: controller}
+    spec:
+      serviceAccountName: tidegate-controller
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: CriticalAddonsOnly, operator: Exists}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: controller}
+      containers:
+        - name: controller
+          image: tidegate
+          command: [/controller]
+          ports: [{name: metrics, containerPort: 8443}]
+          livenessProbe: {httpGet: {path: /healthz, port: 8081}, initialDelaySeconds: 15}
+          readinessProbe: {httpGet: {path: /readyz, port: 8081}}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: tidegate-controller, namespace: tidegate-system}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: controller}

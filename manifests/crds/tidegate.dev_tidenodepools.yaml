@@ -1,0 +1,841 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: tidenodepools.tidegate.dev
+spec:
+  group: tidegate.dev
+  names:
+    kind: TideNodePool
+    listKind: TideNodePoolList
+    plural: tidenodepools
+    shortNames:
+    - tnp
+    singular: tidenodepool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.counts.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.counts.online
+      name: Online
+      type: integer
+    - jsonPath: .status.counts.lending
+      name: Lending
+      type: integer
+    - jsonPath: .status.counts.offline
+      name: Offline
+      type: integer
+    - jsonPath: .status.counts.reclaiming
+      name: Reclaiming
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: TideNodePool is a set of nodes that is lent to batch work while
+          services do not need it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: TideNodePoolSpec says which nodes are in the pool and how
+              they move.
+            properties:
+              evictStrategy:
+                default: {}
+                description: EvictStrategy holds the taints, and the measured load
+                  at which offline pods are shed.
+                properties:
+                  type:
+                    default: watermark
+                    description: Type is the strategy. There is one.
+                    enum:
+                    - watermark
+                    type: string
+                  watermark:
+                    default:
+                      evictOfflinePodTaint:
+                        key: tidegate.dev/evict-offline
+                      evictOnlinePodTaint:
+                        key: tidegate.dev/evict-online
+                    description: Watermark holds the taints and the marks.
+                    properties:
+                      cooldown:
+                        default: 60s
+                        description: Cooldown is how long load must stay under the
+                          low mark before pressure ends.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30s or 5m, and at least
+                            0s
+                          rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s')
+                      cpu:
+                        default:
+                          high: 80
+                          low: 60
+                        description: CPU counts only where online pods run.
+                        properties:
+                          high:
+                            default: 80
+                            description: High is where pressure begins.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                          low:
+                            default: 60
+                            description: Low is where pressure ends.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .low
+                          message: must not be above high
+                          rule: self.low <= self.high
+                      cpuStall:
+                        description: CPUStall is off unless set, and counts only where
+                          online pods run.
+                        properties:
+                          high:
+                            default: 40
+                            description: High is where pressure begins.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                          low:
+                            default: 20
+                            description: Low is where pressure ends.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .low
+                          message: must not be above high
+                          rule: self.low <= self.high
+                      evictOfflinePodTaint:
+                        default: {}
+                        description: EvictOfflinePodTaint is on nodes that are Reclaiming
+                          or under pressure.
+                        properties:
+                          effect:
+                            default: NoSchedule
+                            description: |-
+                              Effect NoExecute is applied only to a drained node on which it would kill no pod.
+                              Until then the taint is NoSchedule.
+                            enum:
+                            - NoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            default: tidegate.dev/evict-offline
+                            description: Key is the taint's key.
+                            maxLength: 317
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a valid label key
+                              rule: '!format.qualifiedName().validate(self).hasValue()'
+                          value:
+                            default: "true"
+                            description: Value is the taint's value.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                        type: object
+                      evictOnlinePodTaint:
+                        default: {}
+                        description: EvictOnlinePodTaint is on every node that is
+                          not Online. Offline pods must tolerate it.
+                        properties:
+                          effect:
+                            default: NoSchedule
+                            description: |-
+                              Effect NoExecute is applied only to a drained node on which it would kill no pod.
+                              Until then the taint is NoSchedule.
+                            enum:
+                            - NoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            default: tidegate.dev/evict-online
+                            description: Key is the taint's key.
+                            maxLength: 317
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a valid label key
+                              rule: '!format.qualifiedName().validate(self).hasValue()'
+                          value:
+                            default: "true"
+                            description: Value is the taint's value.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                        type: object
+                      memory:
+                        default:
+                          high: 85
+                          low: 70
+                        description: Memory counts on every node.
+                        properties:
+                          high:
+                            default: 85
+                            description: High is where pressure begins.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                          low:
+                            default: 70
+                            description: Low is where pressure ends.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .low
+                          message: must not be above high
+                          rule: self.low <= self.high
+                      memoryStall:
+                        description: MemoryStall is off unless set.
+                        properties:
+                          high:
+                            default: 40
+                            description: High is where pressure begins.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                          low:
+                            default: 20
+                            description: Low is where pressure ends.
+                            format: int32
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .low
+                          message: must not be above high
+                          rule: self.low <= self.high
+                      sustain:
+                        default: 3s
+                        description: Sustain is how long load must stay over a high
+                          mark before pressure begins.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30s or 5m, and at least
+                            0s
+                          rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s')
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .evictOfflinePodTaint
+                      message: must not share a key with evictOnlinePodTaint
+                      rule: self.evictOnlinePodTaint.key != self.evictOfflinePodTaint.key
+                type: object
+              nodeConfigs:
+                description: NodeConfigs selects and labels the nodes.
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector picks the nodes. A node that several
+                      pools select belongs to the oldest.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must name at least one label
+                      rule: size(self) > 0
+                  offlineLabel:
+                    default:
+                      key: tidegate.dev/node-type
+                      value: offline
+                    description: OfflineLabel is set on nodes that run batch work.
+                    properties:
+                      key:
+                        description: Key is the label's key.
+                        maxLength: 317
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a valid label key
+                          rule: '!format.qualifiedName().validate(self).hasValue()'
+                        - message: already has another meaning
+                          rule: '!(self in [''tidegate.dev/pool'', ''tidegate.dev/reserve'',
+                            ''kubernetes.io/hostname''])'
+                      value:
+                        default: ""
+                        description: Value is the label's value.
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        type: string
+                    required:
+                    - key
+                    type: object
+                  onlineLabel:
+                    default:
+                      key: tidegate.dev/node-type
+                      value: online
+                    description: OnlineLabel is set on nodes that run services.
+                    properties:
+                      key:
+                        description: Key is the label's key.
+                        maxLength: 317
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a valid label key
+                          rule: '!format.qualifiedName().validate(self).hasValue()'
+                        - message: already has another meaning
+                          rule: '!(self in [''tidegate.dev/pool'', ''tidegate.dev/reserve'',
+                            ''kubernetes.io/hostname''])'
+                      value:
+                        default: ""
+                        description: Value is the label's value.
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        type: string
+                    required:
+                    - key
+                    type: object
+                  reserve:
+                    default: {}
+                    description: Reserve is how many nodes stay on each side whatever
+                      the load.
+                    properties:
+                      offline:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        default: 0
+                        description: Offline rounds down.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a whole percentage from 0%
+                            to 100%
+                          rule: 'type(self) == int ? self >= 0 && self <= 1000000
+                            : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      online:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        default: 0
+                        description: Online rounds up, and wins if the two add up
+                          to more than the pool.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a whole percentage from 0%
+                            to 100%
+                          rule: 'type(self) == int ? self >= 0 && self <= 1000000
+                            : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                    type: object
+                  tideLabel:
+                    default:
+                      key: tidegate.dev/tide
+                      value: "true"
+                    description: TideLabel is set on the nodes that are in neither
+                      reserve.
+                    properties:
+                      key:
+                        description: Key is the label's key.
+                        maxLength: 317
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a valid label key
+                          rule: '!format.qualifiedName().validate(self).hasValue()'
+                        - message: already has another meaning
+                          rule: '!(self in [''tidegate.dev/pool'', ''tidegate.dev/reserve'',
+                            ''kubernetes.io/hostname''])'
+                      value:
+                        default: ""
+                        description: Value is the label's value.
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        type: string
+                    required:
+                    - key
+                    type: object
+                required:
+                - nodeSelector
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .offlineLabel
+                  message: must differ from onlineLabel
+                  rule: self.onlineLabel.key != self.offlineLabel.key || self.onlineLabel.value
+                    != self.offlineLabel.value
+                - fieldPath: .tideLabel
+                  message: must not share a key with a side label
+                  rule: self.tideLabel.key != self.onlineLabel.key && self.tideLabel.key
+                    != self.offlineLabel.key
+                - fieldPath: .nodeSelector
+                  message: must not use a label that Tidegate sets
+                  rule: '![self.onlineLabel.key, self.offlineLabel.key, self.tideLabel.key,
+                    ''tidegate.dev/pool'', ''tidegate.dev/reserve''].exists(k, k in
+                    self.nodeSelector)'
+              offlinePods:
+                default:
+                  matchLabels:
+                    tidegate.dev/pod-type: offline
+                description: OfflinePods selects the batch pods, in any namespace,
+                  that may use this pool's lent nodes.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: 'must not be empty: that would make every pod offline'
+                  rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
+                    && size(self.matchExpressions) > 0)
+              tide:
+                default: {}
+                description: Tide says when nodes are lent and taken back.
+                properties:
+                  backfill:
+                    default: false
+                    description: Backfill lets offline pods of negative priority use
+                      spare room on online nodes.
+                    type: boolean
+                  drainTimeout:
+                    default: 10m
+                    description: DrainTimeout is how long a lend may take to empty
+                      its node before it is rolled back.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s or 5m, and at least
+                        1s
+                      rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$')
+                        && duration(self) >= duration('1s')
+                  drainWhen:
+                    default: PodsWaiting
+                    description: DrainWhen says when a surplus node that still runs
+                      services is drained.
+                    enum:
+                    - PodsWaiting
+                    - Always
+                    type: string
+                  headroom:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 10%
+                    description: 'Headroom is the free online capacity to keep: a
+                      node count, or a percentage of online demand.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count, or a whole percentage from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  lendAfter:
+                    default: 5m
+                    description: LendAfter is how long a surplus must last before
+                      it is lent.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s or 5m, and at least
+                        0s
+                      rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$')
+                        && duration(self) >= duration('0s')
+                  maxDraining:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 10%
+                    description: |-
+                      MaxDraining is how many nodes may be drained at once: a count, or a percentage of the tide
+                      nodes, rounded down. It is never less than 1 and never limits a reclaim.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count, or a whole percentage from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 1000000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  paused:
+                    default: false
+                    description: Paused stops lending and rolls back drains. Reclaim
+                      and watermarks go on.
+                    type: boolean
+                  reclaimGrace:
+                    default: 30s
+                    description: ReclaimGrace is the longest that an offline pod may
+                      take to stop.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s or 5m, and at least
+                        0s
+                      rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$')
+                        && duration(self) >= duration('0s')
+                type: object
+            required:
+            - nodeConfigs
+            type: object
+          status:
+            description: TideNodePoolStatus is what the controller last saw.
+            properties:
+              cluster:
+                description: Cluster describes the pool in the shape of Giant Swarm's
+                  StatusCluster.
+                properties:
+                  conditions:
+                    description: Conditions is the pool's life cycle, newest first.
+                    items:
+                      description: ClusterCondition is a condition with no reason
+                        or message.
+                      properties:
+                        lastTransitionTime:
+                          format: date-time
+                          type: string
+                        status:
+                          type: string
+                        type:
+                          type: string
+                      required:
+                      - lastTransitionTime
+                      - status
+                      - type
+                      type: object
+                    type: array
+                  network:
+                    description: Network covers the nodes' pod ranges.
+                    properties:
+                      cidr:
+                        description: CIDR is the smallest prefix that covers the nodes'
+                          podCIDRs of the first address family.
+                        type: string
+                    type: object
+                  nodes:
+                    description: Nodes lists up to 100 nodes, those in handover first.
+                    items:
+                      description: ClusterNode is a node with its kubelet version
+                        and side label.
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        lastTransitionTime:
+                          format: date-time
+                          type: string
+                        name:
+                          type: string
+                        version:
+                          type: string
+                      required:
+                      - lastTransitionTime
+                      - name
+                      - version
+                      type: object
+                    type: array
+                  resources:
+                    description: Resources are membership, reserves and handover,
+                      each with a Ready condition.
+                    items:
+                      description: ClusterResource is one of the controller's jobs.
+                      properties:
+                        conditions:
+                          items:
+                            description: ClusterCondition is a condition with no reason
+                              or message.
+                            properties:
+                              lastTransitionTime:
+                                format: date-time
+                                type: string
+                              status:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - lastTransitionTime
+                            - status
+                            - type
+                            type: object
+                          type: array
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  scaling:
+                    description: Scaling holds the online nodes wanted.
+                    properties:
+                      desiredCapacity:
+                        description: DesiredCapacity is the number of online nodes
+                          wanted.
+                        format: int32
+                        type: integer
+                    type: object
+                  versions:
+                    description: Versions are the last five kubelet versions that
+                      the whole pool reached, oldest first.
+                    items:
+                      description: ClusterVersion is a kubelet version that every
+                        node reached.
+                      properties:
+                        date:
+                          description: Date is never set. It exists for clients of
+                            StatusCluster.
+                          format: date-time
+                          type: string
+                        lastTransitionTime:
+                          format: date-time
+                          type: string
+                        semver:
+                          type: string
+                      required:
+                      - lastTransitionTime
+                      - semver
+                      type: object
+                    type: array
+                type: object
+              conditions:
+                description: Conditions are Ready, Settled, Overlapping and DaemonSetsTolerate.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              counts:
+                description: Counts are the nodes by state, reserves included.
+                properties:
+                  lending:
+                    format: int32
+                    type: integer
+                  nodes:
+                    format: int32
+                    type: integer
+                  offline:
+                    format: int32
+                    type: integer
+                  online:
+                    format: int32
+                    type: integer
+                  reclaiming:
+                    format: int32
+                    type: integer
+                required:
+                - lending
+                - nodes
+                - offline
+                - online
+                - reclaiming
+                type: object
+              lendable:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-int-or-string: true
+                description: Lendable is what the surplus nodes that are not yet lent
+                  can allocate.
+                type: object
+              lent:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-int-or-string: true
+                description: Lent is what the Offline tide nodes can allocate.
+                type: object
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              passedOver:
+                description: PassedOver lists up to 20 nodes that cannot be drained,
+                  with the cause.
+                items:
+                  description: PassedOver is a node that would be drained if it could
+                    be.
+                  properties:
+                    message:
+                      description: Message names the pod or budget in the way.
+                      type: string
+                    node:
+                      description: Node is its name.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              reserveNodes:
+                description: ReserveNodes names the reserves, in descending order.
+                properties:
+                  offlineNodes:
+                    description: OfflineNodes are not reclaimed for demand.
+                    items:
+                      type: string
+                    type: array
+                  onlineNodes:
+                    description: OnlineNodes are never lent.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              surplus:
+                description: Surplus is the recent demand against which lendAfter
+                  is measured.
+                items:
+                  description: SurplusStep says that no more than Online nodes have
+                    been wanted since a time.
+                  properties:
+                    online:
+                      format: int32
+                      type: integer
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - online
+                  - since
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              tideNodes:
+                description: TideNodes names the other nodes, on either side, in descending
+                  order.
+                properties:
+                  nodes:
+                    description: Nodes are their names.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name becomes a node label, so it must be at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,15 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds/tidegate.dev_tidenodepools.yaml
+  - namespace.yaml
+  - controller-rbac.yaml
+  - controller.yaml
+  - scheduler-rbac.yaml
+  - scheduler.yaml
+  - nodeagent-rbac.yaml
+  - nodeagent-policy.yaml
+  - nodeagent.yaml
+# Point this at the image that you have built and pushed.
+images:
+  - {name: tidegate, newName: tidegate, newTag: dev}

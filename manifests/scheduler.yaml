@@ -1,0 +1,47 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: tidegate-scheduler, namespace: tidegate-system}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: scheduler}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: scheduler}
+    spec:
+      serviceAccountName: tidegate-scheduler
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: CriticalAddonsOnly, operator: Exists}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: scheduler}
+      containers:
+        - name: scheduler
+          image: tidegate
+          command: [/scheduler]
+          ports: [{name: metrics, containerPort: 10259}]
+          livenessProbe: {httpGet: {path: /healthz, port: 10259, scheme: HTTPS}, initialDelaySeconds: 15}
+          readinessProbe: {httpGet: {path: /readyz, port: 10259, scheme: HTTPS}}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: tidegate-scheduler, namespace: tidegate-system}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: tidegate, app.kubernetes.io/component: scheduler}

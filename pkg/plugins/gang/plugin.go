@@ -1,0 +1,233 @@
+// Package gang is the scheduler plugin that binds all of a PodGroup's minMember pods or none.
+//
+// One gang gathers at a time, and gives up all its room as soon as one member does not fit. Two
+// gangs therefore never each hold half of what one of them needs.
+package gang
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// Name is the plugin's name in a scheduler profile.
+const Name = "Gang"
+
+const (
+	defaultTimeoutSeconds = 60
+	byGang                = "gang"
+)
+
+// Plugin implements gang scheduling.
+type Plugin struct {
+	handle fwk.Handle
+	logger klog.Logger
+	groups *groups
+	pods   cache.Indexer
+	turns  *turns
+}
+
+var (
+	_ fwk.PreFilterPlugin   = &Plugin{}
+	_ fwk.PostFilterPlugin  = &Plugin{}
+	_ fwk.PermitPlugin      = &Plugin{}
+	_ fwk.ReservePlugin     = &Plugin{}
+	_ fwk.EnqueueExtensions = &Plugin{}
+	_ fwk.SignPlugin        = &Plugin{}
+)
+
+// New is the plugin's factory.
+func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	informer := handle.SharedInformerFactory().Core().V1().Pods().Informer()
+	pl := &Plugin{handle: handle, logger: klog.FromContext(ctx), pods: informer.GetIndexer(), turns: newTurns()}
+	if _, shared := pl.pods.GetIndexers()[byGang]; !shared { // with another profile
+		if err := informer.AddIndexers(cache.Indexers{byGang: indexByGang}); err != nil {
+			return nil, fmt.Errorf("indexing pods by gang: %w", err)
+		}
+	}
+	var err error
+	pl.groups, err = watchGroups(ctx, handle, pl.activate)
+	return pl, err
+}
+
+// Name returns the plugin's name.
+func (*Plugin) Name() string { return Name }
+
+// gangOf returns namespace/name of the pod's PodGroup, or "".
+func gangOf(pod *corev1.Pod) string {
+	if name := pod.Labels[v1alpha1.LabelPodGroup]; name != "" {
+		return pod.Namespace + "/" + name
+	}
+	return ""
+}
+
+func indexByGang(obj any) ([]string, error) {
+	if pod, ok := obj.(*corev1.Pod); ok && gangOf(pod) != "" {
+		return []string{gangOf(pod)}, nil
+	}
+	return nil, nil
+}
+
+// members returns the gang's pods that have a node, and those that could be given one.
+func (pl *Plugin) members(gang string) (bound sets.Set[types.UID], pending map[string]*corev1.Pod) {
+	bound, pending = sets.New[types.UID](), map[string]*corev1.Pod{}
+	objs, _ := pl.pods.ByIndex(byGang, gang)
+	for _, obj := range objs {
+		switch pod, _ := obj.(*corev1.Pod); {
+		case pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0:
+		case pod.Spec.NodeName != "":
+			bound.Insert(pod.UID)
+		case pod.Spec.SchedulerName == pl.handle.ProfileName():
+			pending[string(pod.UID)] = pod
+		}
+	}
+	return bound, pending
+}
+
+// activate moves a gang's pending pods to the front of the queue.
+func (pl *Plugin) activate(gang string) {
+	_, pending := pl.members(gang)
+	for uid, pod := range pending {
+		if pl.turns.holds(gang, pod.UID) {
+			delete(pending, uid)
+		}
+	}
+	if len(pending) > 0 {
+		pl.handle.Activate(pl.logger, pending)
+	}
+}
+
+// PreFilter holds a pod back until its gang is complete and has its turn.
+func (pl *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	gang := gangOf(pod)
+	if gang == "" {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	why := ""
+	bound, pending := pl.members(gang)
+	switch group, ok := pl.groups.get(gang); {
+	case !ok:
+		why = fmt.Sprintf("PodGroup %s does not exist", gang)
+	case len(bound)+len(pending) < int(group.MinMember):
+		why = fmt.Sprintf("PodGroup %s has %d of its %d pods", gang, len(bound)+len(pending), group.MinMember)
+	case pl.turns.placed(gang, bound, pending) < int(group.MinMember):
+		why = pl.turns.ask(gang, time.Now())
+	}
+	if why != "" {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
+	}
+	state.Write(Name, tried{})
+	return nil, nil
+}
+
+// tried marks a cycle in which a member was offered the nodes.
+type tried struct{}
+
+func (t tried) Clone() fwk.StateData { return t }
+
+// PreFilterExtensions is nil: the check does not depend on any node.
+func (*Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+// PostFilter gives up the gang's room when a member does not fit, unless enough others still may.
+func (pl *Plugin) PostFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	gang := gangOf(pod)
+	if _, err := state.Read(Name); err == nil {
+		group, _ := pl.groups.get(gang)
+		bound, pending := pl.members(gang)
+		if misfits := pl.turns.misfit(gang, pod.UID); misfits > 0 && len(bound)+len(pending)-misfits < int(group.MinMember) {
+			pl.disband(gang, fmt.Sprintf("pod %s of PodGroup %s does not fit", pod.Name, gang))
+		}
+	}
+	return nil, fwk.NewStatus(fwk.Unschedulable)
+}
+
+// Permit holds each member on its node until minMember have one.
+func (pl *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) (*fwk.Status, time.Duration) {
+	gang := gangOf(pod)
+	if gang == "" {
+		return nil, 0
+	}
+	group, ok := pl.groups.get(gang)
+	if !ok {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, fmt.Sprintf("PodGroup %s does not exist", gang)), 0
+	}
+	bound, pending := pl.members(gang)
+	first := pl.turns.reserve(gang, pod.UID)
+	if pl.turns.placed(gang, bound, pending) < int(group.MinMember) {
+		if first {
+			pl.activate(gang)
+		}
+		seconds := ptr.Deref(group.ScheduleTimeoutSeconds, 0)
+		if seconds <= 0 {
+			seconds = defaultTimeoutSeconds
+		}
+		return fwk.NewStatus(fwk.Wait), time.Duration(seconds) * time.Second
+	}
+	next := pl.turns.admit(gang)
+	pl.eachWaiting(gang, func(w fwk.WaitingPod) { w.Allow(Name) })
+	pl.wake(next)
+	return nil, 0
+}
+
+// Reserve does nothing. The plugin needs Unreserve.
+func (*Plugin) Reserve(context.Context, fwk.CycleState, *corev1.Pod, string) *fwk.Status { return nil }
+
+// Unreserve disbands a gathering gang when a member times out, is deleted or is preempted.
+func (pl *Plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) {
+	if gang := gangOf(pod); gang != "" && pl.turns.unreserve(gang, pod.UID) {
+		pl.disband(gang, fmt.Sprintf("pod %s of PodGroup %s gave up its node", pod.Name, gang))
+	}
+}
+
+func (pl *Plugin) disband(gang, why string) {
+	next, rest := pl.turns.fail(gang, why, time.Now())
+	pl.eachWaiting(gang, func(w fwk.WaitingPod) { w.Reject(Name, why) })
+	time.AfterFunc(rest, func() { pl.activate(gang) })
+	pl.wake(next)
+}
+
+func (pl *Plugin) wake(gangs []string) {
+	for _, gang := range gangs {
+		pl.activate(gang)
+	}
+}
+
+func (pl *Plugin) eachWaiting(gang string, do func(fwk.WaitingPod)) {
+	pl.handle.IterateOverWaitingPods(func(w fwk.WaitingPod) {
+		if gangOf(w.GetPod()) == gang {
+			do(w)
+		}
+	})
+}
+
+// EventsToRegister retries a gang when a node turns. New members and PodGroups wake it themselves.
+func (pl *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
+	return []fwk.ClusterEventWithHint{
+		{
+			Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint | fwk.UpdateNodeAllocatable},
+			QueueingHintFn: func(_ klog.Logger, pod *corev1.Pod, _, _ any) (fwk.QueueingHint, error) {
+				if pl.turns.endRest(gangOf(pod)) {
+					return fwk.Queue, nil
+				}
+				return fwk.QueueSkip, nil
+			},
+		},
+		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.UpdatePodLabel}},
+	}, nil
+}
+
+// SignPod lets upstream reuse results between pods of one gang.
+func (*Plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return []fwk.SignFragment{{Key: fwk.LabelsSignerName, Value: pod.Labels}}, nil
+}

@@ -1,0 +1,149 @@
+package tidenodepool
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// Reasons for which a node is rejected. They end up in the pod's FailedScheduling event.
+const (
+	ErrReasonLent       = "node(s) were lent to batch work"
+	ErrReasonLending    = "node(s) were being lent to batch work"
+	ErrReasonReclaiming = "node(s) were being reclaimed for services"
+	ErrReasonOnline     = "node(s) were online, for services"
+	ErrReasonPressure   = "node(s) were under pressure"
+	ErrReasonNoPool     = "node(s) were in no TideNodePool that takes this offline pod"
+)
+
+const stateKey fwk.StateKey = Name
+
+// subject is what the plugin works out about a pod, once a cycle.
+type subject struct {
+	pod   *corev1.Pod
+	side  tide.Side
+	pools tide.Pools
+	// admitted holds the pools that take an offline pod.
+	admitted tide.Pools
+}
+
+func (s *subject) Clone() fwk.StateData { return s }
+
+func newSubject(pools tide.Pools, pod *corev1.Pod) *subject {
+	s := &subject{pod: pod, pools: pools, side: pools.SideOf(pod)}
+	if s.side == tide.OfflineSide {
+		s.admitted = slices.DeleteFunc(slices.Clone(pools), func(p *tide.Pool) bool { return !p.Admits(pod) })
+	}
+	return s
+}
+
+// subjectOf works without PreFilter too, for profiles that enable only some extension points.
+func (pl *Plugin) subjectOf(state fwk.CycleState, pod *corev1.Pod) *subject {
+	if data, err := state.Read(stateKey); err == nil {
+		if s, ok := data.(*subject); ok {
+			return s
+		}
+	}
+	return newSubject(pl.pools(), pod)
+}
+
+// rejection says why the pod may not use the node, or returns "".
+func (s *subject) rejection(node *corev1.Node) string {
+	if s.side == tide.NoSide {
+		return ""
+	}
+	pool := s.pools.Of(node)
+	if s.side == tide.OfflineSide && !slices.Contains(s.admitted, pool) {
+		return ErrReasonNoPool
+	}
+	if pool == nil {
+		return ""
+	}
+	switch state := pool.StateOf(node); {
+	case state == tide.Lending:
+		return ErrReasonLending
+	case state == tide.Reclaiming:
+		return ErrReasonReclaiming
+	case s.side == tide.OnlineSide && state == tide.Offline:
+		return ErrReasonLent
+	case s.side == tide.OnlineSide:
+		return ""
+	case state == tide.Online && !pool.Backfills(s.pod):
+		return ErrReasonOnline
+	case pool.Pressured(node):
+		return ErrReasonPressure
+	default:
+		return ""
+	}
+}
+
+func (s *subject) verdict(node *corev1.Node) *fwk.Status {
+	if why := s.rejection(node); why != "" {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
+	}
+	return nil
+}
+
+// PreFilter classifies the pod.
+func (pl *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	s := newSubject(pl.pools(), pod)
+	state.Write(stateKey, s)
+	if len(s.pools) == 0 || s.side == tide.NoSide {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	return nil, nil
+}
+
+// PreFilterExtensions is nil: other pods do not change a node's side.
+func (*Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+// Filter rejects nodes of the other side, nodes in handover, and for offline pods nodes under pressure.
+func (pl *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	return pl.subjectOf(state, pod).verdict(node.Node())
+}
+
+// PreBindPreFlight makes the pre-bind check itself when the bind follows at once. Asking for
+// PreBind would cost every pod an API write, in which the scheduler announces its node.
+func (pl *Plugin) PreBindPreFlight(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) (*fwk.PreBindPreFlightResult, *fwk.Status) {
+	mayWait := pl.handle.GetWaitingPod(pod.UID) != nil || len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, tide.Schedules)
+	if mayWait || !pl.PreBind(ctx, state, pod, node).IsSuccess() {
+		return nil, nil
+	}
+	return nil, fwk.NewStatus(fwk.Skip)
+}
+
+// PreBind checks the node again, since it may have turned after the cycle's snapshot.
+func (pl *Plugin) PreBind(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, name string) *fwk.Status {
+	node, err := pl.nodes.Get(name)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	return newSubject(pl.pools(), pod).verdict(node)
+}
+
+// EventsToRegister retries a pod the moment that a node turns its way.
+func (pl *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
+	return []fwk.ClusterEventWithHint{
+		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint}, QueueingHintFn: pl.afterNodeChange},
+		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.UpdatePodLabel}},
+	}, nil
+}
+
+func (pl *Plugin) afterNodeChange(_ klog.Logger, pod *corev1.Pod, before, after any) (fwk.QueueingHint, error) {
+	old, node, err := schedutil.As[*corev1.Node](before, after)
+	if err != nil {
+		return fwk.Queue, err
+	}
+	s := newSubject(pl.pools(), pod)
+	if s.rejection(node) == "" && (old == nil || s.rejection(old) != "" || old.Labels[v1alpha1.LabelPool] != node.Labels[v1alpha1.LabelPool]) {
+		return fwk.Queue, nil
+	}
+	return fwk.QueueSkip, nil
+}

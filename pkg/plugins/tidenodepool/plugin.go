@@ -1,0 +1,101 @@
+// Package tidenodepool is the scheduler plugin that keeps each pod on its side of a pool, and
+// packs nodes so that they come free.
+package tidenodepool
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/poolwatch"
+)
+
+// Name is the plugin's name in a scheduler profile.
+const Name = "TideNodePool"
+
+// Plugin implements the TideNodePool rule at every extension point that it touches.
+type Plugin struct {
+	handle fwk.Handle
+	pools  func() tide.Pools
+	nodes  corelisters.NodeLister
+	// offlineOnly is upstream's preemption, limited to offline victims.
+	offlineOnly *defaultpreemption.DefaultPreemption
+}
+
+var (
+	_ fwk.PreFilterPlugin   = &Plugin{}
+	_ fwk.FilterPlugin      = &Plugin{}
+	_ fwk.PostFilterPlugin  = &Plugin{}
+	_ fwk.PreScorePlugin    = &Plugin{}
+	_ fwk.ScorePlugin       = &Plugin{}
+	_ fwk.PreBindPlugin     = &Plugin{}
+	_ fwk.EnqueueExtensions = &Plugin{}
+	_ fwk.SignPlugin        = &Plugin{}
+)
+
+// New is the plugin's factory.
+func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	pods := handle.SharedInformerFactory().Core().V1().Pods().Lister()
+	// The pools come from an informer of our own, so a queueing hint could run before it has the edit.
+	view, err := watchPools(handle, func() {
+		all, _ := pods.List(labels.Everything())
+		pending := map[string]*corev1.Pod{}
+		for _, pod := range all {
+			if tide.Unschedulable(pod) && pod.Spec.SchedulerName == handle.ProfileName() {
+				pending[string(pod.UID)] = pod
+			}
+		}
+		if len(pending) > 0 {
+			handle.Activate(klog.FromContext(ctx), pending)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return NewWithPools(ctx, handle, view.Pools)
+}
+
+// NewWithPools makes the plugin over any source of pools.
+func NewWithPools(ctx context.Context, handle fwk.Handle, pools func() tide.Pools) (*Plugin, error) {
+	pl := &Plugin{handle: handle, pools: pools, nodes: handle.SharedInformerFactory().Core().V1().Nodes().Lister()}
+	var err error
+	pl.offlineOnly, err = pl.newPreemption(ctx)
+	return pl, err
+}
+
+// watchPools puts the pools' informer in the scheduler's factory. The scheduler then starts it,
+// and schedules nothing until it has synced.
+func watchPools(handle fwk.Handle, changed func()) (*poolwatch.View, error) {
+	informer, err := poolwatch.NewInformer(handle.KubeConfig())
+	if err != nil {
+		return nil, fmt.Errorf("watching pools: %w", err)
+	}
+	shared := handle.SharedInformerFactory().InformerFor(&v1alpha1.TideNodePool{},
+		func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer { return informer })
+	return poolwatch.NewView(shared, changed)
+}
+
+// Name returns the plugin's name.
+func (*Plugin) Name() string { return Name }
+
+// SignPod lets upstream reuse results between pods that this plugin treats alike.
+func (*Plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return []fwk.SignFragment{
+		{Key: fwk.LabelsSignerName, Value: pod.Labels},
+		{Key: "v1.Pod.OwnerReferences", Value: pod.OwnerReferences},
+		{Key: "v1.Pod.Spec.Priority", Value: pod.Spec.Priority},
+		{Key: "v1.Pod.Spec.ActiveDeadlineSeconds", Value: pod.Spec.ActiveDeadlineSeconds},
+	}, nil
+}

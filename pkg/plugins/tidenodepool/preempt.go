@@ -1,0 +1,87 @@
+package tidenodepool
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// ErrReasonAwaitsReclaim is why an online pod preempts no other.
+const ErrReasonAwaitsReclaim = "waiting for a lent node to be reclaimed"
+
+func (pl *Plugin) newPreemption(ctx context.Context) (*defaultpreemption.DefaultPreemption, error) {
+	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
+	features.EnableAsyncPreemption = false // it would need its own PreEnqueue gate
+	args := &config.DefaultPreemptionArgs{MinCandidateNodesPercentage: 10, MinCandidateNodesAbsolute: 100}
+	p, err := defaultpreemption.New(ctx, args, pl.handle, features)
+	if err != nil {
+		return nil, err
+	}
+	p.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, _ *corev1.Pod) bool {
+		return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool { return pl.pools().SideOf(info.GetPod()) != tide.OfflineSide })
+	}
+	return p, nil
+}
+
+// PostFilter keeps offline pods, and online pods that await a reclaim, from preempting a service.
+// It leaves every other pod to upstream's preemption, which must come after it.
+func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	s := pl.subjectOf(state, pod)
+	nodes, err := pl.handle.SnapshotSharedLister().NodeInfos().List()
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	stop := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
+	if s.side != tide.OfflineSide {
+		until, awaits := s.pools.AwaitsReclaim(pod, func(yield func(*corev1.Node) bool) {
+			for _, node := range nodes {
+				if !yield(node.Node()) {
+					return
+				}
+			}
+		}, time.Now())
+		if !awaits {
+			return nil, fwk.NewStatus(fwk.Unschedulable)
+		}
+		stop.AppendReason(ErrReasonAwaitsReclaim)
+		pl.retryAt(klog.FromContext(ctx), pod, until)
+	}
+	if s.mayFindVictim(nodes) {
+		if result, status := pl.offlineOnly.PostFilter(ctx, state, pod, statuses); !status.IsRejected() {
+			return result, status
+		}
+	}
+	return nil, stop
+}
+
+// mayFindVictim spares a surge, and a long batch queue, the cost of a preemption that cannot succeed.
+func (s *subject) mayFindVictim(nodes []fwk.NodeInfo) bool {
+	own := corev1helpers.PodPriority(s.pod)
+	return slices.ContainsFunc(nodes, func(node fwk.NodeInfo) bool {
+		return s.rejection(node.Node()) == "" && slices.ContainsFunc(node.GetPods(), func(info fwk.PodInfo) bool {
+			return corev1helpers.PodPriority(info.GetPod()) < own && s.pools.SideOf(info.GetPod()) == tide.OfflineSide
+		})
+	})
+}
+
+// retryAt lets the pod preempt as usual once its wait is over, if it is still pending then.
+func (pl *Plugin) retryAt(logger klog.Logger, pod *corev1.Pod, when time.Time) {
+	pods := pl.handle.SharedInformerFactory().Core().V1().Pods().Lister().Pods(pod.Namespace)
+	time.AfterFunc(time.Until(when), func() {
+		if current, err := pods.Get(pod.Name); err == nil && tide.Unschedulable(current) {
+			pl.handle.Activate(logger, map[string]*corev1.Pod{string(current.UID): current})
+		}
+	})
+}

@@ -1,0 +1,47 @@
+package tidenodepool
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// QueueSortName names the queue order. It is a plugin apart because all profiles must share one.
+const QueueSortName = "TideQueueSort"
+
+// QueueSort is upstream's order, except that online pods go ahead of offline pods of the same priority.
+type QueueSort struct{ pools func() tide.Pools }
+
+var _ fwk.QueueSortPlugin = &QueueSort{}
+
+// NewQueueSort is the plugin's factory.
+func NewQueueSort(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	view, err := watchPools(handle, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &QueueSort{pools: view.Pools}, nil
+}
+
+// Name returns the plugin's name.
+func (*QueueSort) Name() string { return QueueSortName }
+
+// Less reports whether a is scheduled before b.
+func (q *QueueSort) Less(a, b fwk.QueuedEntityInfo) bool {
+	if a.GetPriority() != b.GetPriority() {
+		return a.GetPriority() > b.GetPriority()
+	}
+	if aOffline, bOffline := q.offline(a), q.offline(b); aOffline != bOffline {
+		return bOffline
+	}
+	return a.GetTimestamp().Before(b.GetTimestamp())
+}
+
+func (q *QueueSort) offline(entity fwk.QueuedEntityInfo) bool {
+	info, ok := entity.(*framework.QueuedPodInfo)
+	return ok && q.pools().SideOf(info.Pod) == tide.OfflineSide
+}

@@ -1,0 +1,95 @@
+package tidenodepool
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// Weight makes fullness outweigh upstream's two resource scores, and makes any node in use beat an
+// empty one whatever upstream's spreading says.
+const Weight = 15
+
+// The parts of an online pod's score. Spread is worth about as much as fullness, so a service's
+// replicas still part ways among the nodes in use.
+const (
+	scoreReserved = 75
+	scoreInUse    = 30
+	scoreFull     = 12
+	scoreAlone    = 25
+)
+
+// PreScore makes the plugin free for pods outside every pool.
+func (pl *Plugin) PreScore(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+	s := pl.subjectOf(state, pod)
+	if s.side == tide.NoSide || !slices.ContainsFunc(nodes, func(node fwk.NodeInfo) bool { return s.pools.Of(node.Node()) != nil }) {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	return nil
+}
+
+// Score steers pods so that tide nodes come free, and so that a reclaim finds cheap ones.
+func (pl *Plugin) Score(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
+	s := pl.subjectOf(state, pod)
+	if s.side == tide.OfflineSide {
+		return s.scoreOffline(node), nil
+	}
+	return s.scoreOnline(node), nil
+}
+
+// ScoreExtensions is nil: the scores are absolute.
+func (*Plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }
+
+func (s *subject) scoreOnline(node fwk.NodeInfo) int64 {
+	pool := s.pools.Of(node.Node())
+	if pool != nil && pool.Pressured(node.Node()) {
+		return 0
+	}
+	var siblings int64
+	var used tide.Resources
+	var inUse bool
+	owner := metav1.GetControllerOfNoCopy(s.pod)
+	for _, info := range node.GetPods() {
+		other := info.GetPod()
+		// Only backfill needs the selectors: any other pod here is online or the node's own.
+		if other.DeletionTimestamp != nil || tide.BelongsToNode(other) ||
+			corev1helpers.PodPriority(other) < 0 && s.pools.SideOf(other) == tide.OfflineSide {
+			continue
+		}
+		inUse, used = true, used.Plus(resources(info.CalculateResource().Resource))
+		if o := metav1.GetControllerOfNoCopy(other); o != nil && owner != nil && o.UID == owner.UID {
+			siblings++
+		}
+	}
+	alone := scoreAlone / (1 + siblings)
+	switch {
+	case pool == nil || tide.Reserved(node.Node()):
+		return scoreReserved + alone
+	case inUse:
+		return scoreInUse + alone + int64(scoreFull*min(used.Share(resources(node.GetAllocatable())), 1))
+	default:
+		return 0
+	}
+}
+
+// scoreOffline prefers the fullest lent node: a reclaim takes the emptiest first, so that one goes last.
+func (s *subject) scoreOffline(node fwk.NodeInfo) int64 {
+	pool := s.pools.Of(node.Node())
+	switch {
+	case pool == nil || pool.StateOf(node.Node()) != tide.Offline:
+		return 0 // backfill is the last resort
+	case tide.Reserved(node.Node()):
+		return fwk.MaxNodeScore
+	}
+	return 20 + int64(30*min(resources(node.GetRequested()).Share(resources(node.GetAllocatable())), 1))
+}
+
+func resources(r fwk.Resource) tide.Resources {
+	return tide.Resources{MilliCPU: r.GetMilliCPU(), Memory: r.GetMemory()}
+}

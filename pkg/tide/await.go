@@ -1,0 +1,53 @@
+package tide
+
+import (
+	"iter"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// awaitMargin covers the writes and watches around a reclaim.
+const awaitMargin = 2 * StopMargin
+
+// AwaitsReclaim is the cheap rule for those who do not have the plan. A pending online pod awaits
+// a reclaim while a lent or reclaiming tide node matches its selector and size, for reclaimGrace
+// and a margin at most. It returns when that patience ends, or false if the pod awaits nothing.
+func (ps Pools) AwaitsReclaim(pod *corev1.Pod, nodes iter.Seq[*corev1.Node], now time.Time) (time.Time, bool) {
+	if len(ps) == 0 || pod.Spec.NodeName != "" || ps.SideOf(pod) != OnlineSide {
+		return time.Time{}, false
+	}
+	since := pod.CreationTimestamp.Time
+	if c := Condition(pod, corev1.PodScheduled); c.LastTransitionTime.After(since) {
+		since = c.LastTransitionTime.Time
+	}
+	affinity, requests := nodeaffinity.GetRequiredNodeAffinity(pod), Requests(pod)
+	for node := range nodes {
+		pool := ps.Of(node)
+		if pool == nil {
+			continue
+		}
+		until, state := since.Add(pool.ReclaimGrace+awaitMargin), pool.StateOf(node)
+		// A reserve that is not Offline is on its way to the services as well.
+		if !now.Before(until) || state == Online || state == Offline && Reserved(node) || !Usable(node) {
+			continue
+		}
+		if !holds(node, requests) || !pool.ToleratesOthers(pod.Spec.Tolerations, node) {
+			continue
+		}
+		if match, _ := affinity.Match(pool.Preview(node, Online)); match {
+			return until, true
+		}
+	}
+	return time.Time{}, false
+}
+
+func holds(node *corev1.Node, requests corev1.ResourceList) bool {
+	for name, want := range requests {
+		if want.Cmp(node.Status.Allocatable[name]) > 0 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,65 @@
+package controller
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/plan"
+)
+
+var (
+	register = promauto.With(metrics.Registry)
+
+	nodesByState = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "tidegate_pool_nodes", Help: "Nodes of a pool by state.",
+	}, []string{"pool", "state"})
+	nodesWanted = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "tidegate_pool_wanted_nodes", Help: "Online nodes that demand, headroom and reserves call for.",
+	}, []string{"pool"})
+	transitions = register.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidegate_node_transitions_total", Help: "Changes of a node's state, by the reason of their event.",
+	}, []string{"pool", "reason"})
+	handoverSeconds = register.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "tidegate_handover_duration_seconds", Help: "Time that a node spent Lending or Reclaiming before it changed side.",
+		Buckets: prometheus.ExponentialBuckets(0.25, 2, 13),
+	}, []string{"pool", "state"})
+	evictions = register.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidegate_evictions_total", Help: "Pods evicted, by reason.",
+	}, []string{"pool", "reason"})
+	lostWork = register.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidegate_lost_work_cpu_seconds_total", Help: "Requested CPU times the time run, of evicted offline pods.",
+	}, []string{"pool", "reason"})
+	planSeconds = register.NewHistogram(prometheus.HistogramOpts{
+		Name: "tidegate_plan_duration_seconds", Help: "Time to take a snapshot and plan every pool.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
+	})
+)
+
+func observePool(pool string, s v1alpha1.TideNodePoolStatus) {
+	for state, n := range map[tide.State]int32{
+		tide.Online: s.Counts.Online, tide.Lending: s.Counts.Lending, tide.Offline: s.Counts.Offline, tide.Reclaiming: s.Counts.Reclaiming,
+	} {
+		nodesByState.WithLabelValues(pool, string(state)).Set(float64(n))
+	}
+	nodesWanted.WithLabelValues(pool).Set(float64(s.Cluster.Scaling.DesiredCapacity))
+}
+
+func countEviction(step *plan.Step, e plan.Eviction) {
+	evictions.WithLabelValues(step.Pool, string(e.Reason)).Inc()
+	if e.Pod.Side == tide.OfflineSide {
+		lostWork.WithLabelValues(step.Pool, string(e.Reason)).Add(max(time.Since(e.Pod.Bound).Seconds(), 0) * float64(e.Pod.Requests.MilliCPU) / 1000)
+	}
+}
+
+func forgetPool(pool string) {
+	for _, vec := range []*prometheus.MetricVec{
+		nodesByState.MetricVec, nodesWanted.MetricVec, transitions.MetricVec, handoverSeconds.MetricVec, evictions.MetricVec, lostWork.MetricVec,
+	} {
+		vec.DeletePartialMatch(prometheus.Labels{"pool": pool})
+	}
+}

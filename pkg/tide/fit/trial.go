@@ -1,0 +1,152 @@
+package fit
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// Trial is a scratch copy of some nodes. A node is copied only when a pod is added or removed.
+type Trial struct {
+	*Filters
+	ctx context.Context //nolint:containedctx // a trial lives for one plan
+	// own marks the nodes that have been copied.
+	own   []bool
+	views map[*tide.Node]*framework.NodeInfo
+	pods  map[*tide.Pod]fwk.PodInfo
+	// steady holds what PreFilter found for pods that other pods do not affect, and coupled for
+	// the rest, which is dropped at every change.
+	steady, coupled map[tide.Shape]*probe
+}
+
+type probe struct {
+	state *framework.CycleState
+	nodes *fwk.PreFilterResult
+	ok    bool
+}
+
+// Start begins a trial and ends the one before.
+func (f *Filters) Start(ctx context.Context, nodes []*tide.Node) *Trial {
+	t := &Trial{
+		Filters: f, ctx: ctx, own: make([]bool, len(nodes)),
+		views: map[*tide.Node]*framework.NodeInfo{}, pods: map[*tide.Pod]fwk.PodInfo{},
+		steady: map[tide.Shape]*probe{}, coupled: map[tide.Shape]*probe{},
+	}
+	infos := make(map[*tide.Node]*framework.NodeInfo, len(nodes))
+	f.lister.start, f.lister.index = make([]fwk.NodeInfo, len(nodes)), make(map[string]int, len(nodes))
+	for i, node := range nodes {
+		info := f.infos[node]
+		if info == nil {
+			info = t.build(node)
+		}
+		infos[node], f.lister.start[i], f.lister.index[node.Name] = info, info, i
+	}
+	f.infos, f.lister.nodes = infos, slices.Clone(f.lister.start)
+	return t
+}
+
+func (t *Trial) build(node *tide.Node) *framework.NodeInfo {
+	info := framework.NewNodeInfo()
+	info.SetNode(node.Node)
+	for _, pod := range node.Pods {
+		info.AddPodInfo(t.podInfo(pod))
+	}
+	return info
+}
+
+// podInfo reuses what the snapshot's own node has worked out for the pod, which is most of the cost.
+func (t *Trial) podInfo(pod *tide.Pod) fwk.PodInfo {
+	if i, ok := t.lister.index[pod.Spec.NodeName]; ok {
+		for _, info := range t.lister.start[i].GetPods() {
+			if info.GetPod() == pod.Pod {
+				return info
+			}
+		}
+	}
+	info, ok := t.pods[pod]
+	if !ok {
+		// A pod whose affinity cannot be parsed still takes its room, as it does in the scheduler.
+		info, _ = framework.NewPodInfo(pod.Pod)
+		t.pods[pod] = info
+	}
+	return info
+}
+
+// Fits reports whether every filter accepts the pod on the node. An error counts as no.
+func (t *Trial) Fits(pod *tide.Pod, node int) bool {
+	unbound := pod.Pod
+	if pod.Spec.NodeName != "" {
+		replacement := *pod.Pod
+		replacement.Spec.NodeName = ""
+		unbound = &replacement
+	}
+	probes := t.steady
+	if pod.Coupled || claimsAnything(pod.Pod) {
+		probes = t.coupled
+	}
+	p := probes[pod.Shape]
+	if p == nil {
+		p = &probe{state: framework.NewCycleState()}
+		var status *fwk.Status
+		p.nodes, status, _ = t.framework.RunPreFilterPlugins(t.ctx, p.state, unbound)
+		p.ok, probes[pod.Shape] = status.IsSuccess(), p
+	}
+	info := t.lister.nodes[node]
+	return p.ok && (p.nodes.AllNodes() || p.nodes.NodeNames.Has(info.Node().Name)) &&
+		t.framework.RunFilterPlugins(t.ctx, p.state, unbound, info).IsSuccess()
+}
+
+func claimsAnything(pod *corev1.Pod) bool {
+	return len(pod.Spec.ResourceClaims) > 0 ||
+		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+}
+
+// Add puts the pod on the node.
+func (t *Trial) Add(pod *tide.Pod, node int) {
+	info := t.podInfo(pod)
+	t.edit(node).AddPodInfo(info)
+	t.changed(len(info.GetRequiredAntiAffinityTerms()) > 0)
+}
+
+// Remove takes a pod that was added off the node.
+func (t *Trial) Remove(pod *tide.Pod, node int) {
+	if err := t.edit(node).RemovePod(klog.FromContext(t.ctx), pod.Pod); err != nil {
+		utilruntime.HandleErrorWithContext(t.ctx, err, "Removing a pod from a trial")
+	}
+	t.changed(len(t.podInfo(pod).GetRequiredAntiAffinityTerms()) > 0)
+}
+
+// Swap replaces a node and all its pods.
+func (t *Trial) Swap(node int, with *tide.Node) {
+	info := t.infos[with]
+	if info == nil {
+		if info = t.views[with]; info == nil {
+			info = t.build(with)
+			t.views[with] = info
+		}
+	}
+	t.changed(len(info.PodsWithRequiredAntiAffinity) > 0 || len(t.lister.nodes[node].GetPodsWithRequiredAntiAffinity()) > 0)
+	t.lister.nodes[node], t.own[node] = info, false
+}
+
+func (t *Trial) edit(node int) fwk.NodeInfo {
+	if !t.own[node] {
+		t.lister.nodes[node], t.own[node] = t.lister.nodes[node].Snapshot(), true
+	}
+	return t.lister.nodes[node]
+}
+
+// changed drops what a change outdates. Anti-affinity can repel pods that have no rule themselves.
+func (t *Trial) changed(repels bool) {
+	clear(t.coupled)
+	if repels {
+		clear(t.steady)
+	}
+}

@@ -1,0 +1,176 @@
+package tide
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// undo lists the keys that the controller owns on a node and what it found under them. Because it
+// is on the node, marks can be removed after the pool's keys were edited or the pool is gone.
+type undo struct {
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+	Taints      []string `json:"taints,omitempty"`
+
+	FoundLabels map[string]string `json:"foundLabels,omitempty"`
+	FoundTaints []corev1.Taint    `json:"foundTaints,omitempty"`
+}
+
+// Unmarked returns the node as it was before any pool marked it, with other writers' changes kept.
+// The copy shares all but its labels, annotations and taints with the original.
+func Unmarked(node *corev1.Node) *corev1.Node {
+	u := readStored(node).Undo
+	out := editable(node)
+	for _, key := range append(u.Labels, v1alpha1.LabelPool, v1alpha1.LabelReserve) {
+		delete(out.Labels, key)
+	}
+	maps.Copy(out.Labels, u.FoundLabels)
+	for _, key := range append(u.Annotations, v1alpha1.AnnotationRecord, v1alpha1.AnnotationState,
+		v1alpha1.AnnotationEvictOfflineTaint, v1alpha1.AnnotationPressure) {
+		delete(out.Annotations, key)
+	}
+	out.Spec.Taints = append(withoutTaints(out.Spec.Taints, u.Taints...), u.FoundTaints...)
+	return out
+}
+
+// Mark returns the node with the labels, annotations and taints that the record calls for.
+// If pressured is false, the agent's report and the taint that goes with it are dropped.
+func (p *Pool) Mark(node *Node, r Record, pressured bool) *corev1.Node {
+	out := Unmarked(node.Node)
+	u := undo{
+		Labels: slices.Compact([]string{p.OnlineLabel.Key, p.OfflineLabel.Key, p.TideLabel.Key}),
+		Taints: []string{p.EvictOnline.Key, p.EvictOffline.Key},
+	}
+	// What stands under our keys on a member whose record was lost is ours, not the owner's.
+	if lost := node.Record.Pool == "" && node.Labels[v1alpha1.LabelPool] != ""; !lost {
+		u.remember(out)
+	}
+	for _, key := range u.Labels {
+		delete(out.Labels, key)
+	}
+
+	side := p.SideLabel(r.State)
+	out.Labels[side.Key] = side.Value
+	out.Labels[v1alpha1.LabelPool] = p.Name
+	if r.Reserve == NoSide {
+		out.Labels[p.TideLabel.Key] = p.TideLabel.Value
+	} else {
+		out.Labels[v1alpha1.LabelReserve] = "true"
+	}
+	out.Spec.Taints = append(withoutTaints(out.Spec.Taints, u.Taints...), p.taints(node, r.State, pressured)...)
+
+	for _, key := range []string{v1alpha1.AnnotationScaleDownDisabled, v1alpha1.AnnotationKarpenterDoNotDisrupt} {
+		if _, theirs := out.Annotations[key]; r.Keep && !theirs {
+			out.Annotations[key] = "true"
+			u.Annotations = append(u.Annotations, key)
+		}
+	}
+	if pressured {
+		out.Annotations[v1alpha1.AnnotationPressure] = node.Annotations[v1alpha1.AnnotationPressure]
+	}
+	record, err := json.Marshal(stored{Record: r, Undo: u})
+	utilruntime.Must(err)
+	out.Annotations[v1alpha1.AnnotationRecord] = string(record)
+	out.Annotations[v1alpha1.AnnotationState] = string(r.State)
+	out.Annotations[v1alpha1.AnnotationEvictOfflineTaint] = p.EvictOffline.Key + "=" + p.EvictOffline.Value
+	return out
+}
+
+// Preview returns the node as a scheduler would see it once it is Online or Offline.
+func (p *Pool) Preview(node *corev1.Node, state State) *corev1.Node {
+	out := *node
+	out.Labels = make(map[string]string, len(node.Labels)+1)
+	maps.Copy(out.Labels, node.Labels)
+	delete(out.Labels, p.OnlineLabel.Key)
+	delete(out.Labels, p.OfflineLabel.Key)
+	side := p.SideLabel(state)
+	out.Labels[side.Key] = side.Value
+	out.Spec.Taints = withoutTaints(node.Spec.Taints, p.EvictOnline.Key, p.EvictOffline.Key)
+	if state == Offline {
+		out.Spec.Taints = append(out.Spec.Taints, p.EvictOnline)
+	}
+	return &out
+}
+
+// SideLabel is the side label of a node in that state.
+func (p *Pool) SideLabel(state State) v1alpha1.Label {
+	if state.Side() == OfflineSide {
+		return p.OfflineLabel
+	}
+	return p.OnlineLabel
+}
+
+func (p *Pool) taints(node *Node, state State, pressured bool) []corev1.Taint {
+	var taints []corev1.Taint
+	if state != Online {
+		taints = append(taints, harmless(p.EvictOnline, node, state))
+	}
+	switch {
+	case state == Reclaiming:
+		taints = append(taints, harmless(p.EvictOffline, node, state))
+	case pressured:
+		taints = append(taints, corev1.Taint{Key: p.EvictOffline.Key, Value: p.EvictOffline.Value, Effect: pressureEffect(state)})
+	}
+	return taints
+}
+
+// harmless softens NoExecute, which deletes pods past their budgets, unless it would delete none.
+func harmless(taint corev1.Taint, node *Node, state State) corev1.Taint {
+	if taint.Effect != corev1.TaintEffectNoExecute {
+		return taint
+	}
+	bystander := func(pod *Pod) bool {
+		return pod.DeletionTimestamp == nil && !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+			return t.TolerationSeconds == nil && Tolerates([]corev1.Toleration{t}, taint)
+		})
+	}
+	if state == Lending || slices.ContainsFunc(node.Pods, bystander) {
+		taint.Effect = corev1.TaintEffectNoSchedule
+	}
+	return taint
+}
+
+func (u *undo) remember(node *corev1.Node) {
+	u.FoundLabels = map[string]string{}
+	for _, key := range u.Labels {
+		if value, ok := node.Labels[key]; ok {
+			u.FoundLabels[key] = value
+		}
+	}
+	for _, taint := range node.Spec.Taints {
+		if slices.Contains(u.Taints, taint.Key) {
+			u.FoundTaints = append(u.FoundTaints, taint)
+		}
+	}
+}
+
+// SameMarks reports whether two versions of a node have the same labels, annotations and taints.
+func SameMarks(a, b *corev1.Node) bool {
+	if !maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) || len(a.Spec.Taints) != len(b.Spec.Taints) {
+		return false
+	}
+	for _, want := range a.Spec.Taints {
+		if !slices.ContainsFunc(b.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&want) && t.Value == want.Value }) {
+			return false
+		}
+	}
+	return true
+}
+
+func editable(node *corev1.Node) *corev1.Node {
+	out := *node
+	out.Labels, out.Annotations = make(map[string]string, len(node.Labels)), make(map[string]string, len(node.Annotations))
+	maps.Copy(out.Labels, node.Labels)
+	maps.Copy(out.Annotations, node.Annotations)
+	return &out
+}
+
+func withoutTaints(taints []corev1.Taint, keys ...string) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+}

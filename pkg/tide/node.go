@@ -1,0 +1,92 @@
+package tide
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// Resources is an amount of CPU and memory. It sizes a pool and rules nodes out cheaply; whether
+// a pod fits is for the scheduler's filters to say.
+type Resources struct {
+	MilliCPU int64 `json:"milliCPU,omitempty"`
+	Memory   int64 `json:"memory,omitempty"`
+}
+
+// ResourcesOf picks CPU and memory from a list.
+func ResourcesOf(list corev1.ResourceList) Resources {
+	return Resources{list.Cpu().MilliValue(), list.Memory().Value()}
+}
+
+// Plus returns the sum.
+func (r Resources) Plus(o Resources) Resources {
+	return Resources{r.MilliCPU + o.MilliCPU, r.Memory + o.Memory}
+}
+
+// Minus returns the difference.
+func (r Resources) Minus(o Resources) Resources {
+	return Resources{r.MilliCPU - o.MilliCPU, r.Memory - o.Memory}
+}
+
+// Covers reports whether there is enough for a request. As in the scheduler, asking for none of a
+// resource always succeeds.
+func (r Resources) Covers(request Resources) bool {
+	return request.MilliCPU <= max(r.MilliCPU, 0) && request.Memory <= max(r.Memory, 0)
+}
+
+// Share is the larger of the fractions of whole that r's CPU and memory make.
+func (r Resources) Share(whole Resources) float64 {
+	return max(float64(r.MilliCPU)/float64(max(whole.MilliCPU, 1)), float64(r.Memory)/float64(max(whole.Memory, 1)))
+}
+
+// Node is a node with its pods and all that is worked out from them. It is never changed once
+// made, so snapshots share it.
+type Node struct {
+	*corev1.Node
+	Pods   []*Pod
+	Record Record
+	Report *Report
+	// Usable is false for a node that is not ready, cordoned or being removed.
+	Usable bool
+	Zone   string
+	// Size is what is left for either side once the node's own pods are counted.
+	// Free is what no pod has asked for.
+	Size, Free Resources
+}
+
+// NewNode digests a node.
+func NewNode(node *corev1.Node, pods []*Pod) *Node {
+	n := &Node{Record: RecordOf(node), Report: ReportOf(node), Usable: Usable(node), Zone: node.Labels[corev1.LabelTopologyZone]}
+	return n.With(node, pods)
+}
+
+// With returns the node with other marks and pods, for trying out a plan.
+func (n *Node) With(node *corev1.Node, pods []*Pod) *Node {
+	out := *n
+	out.Node, out.Pods = node, pods
+	out.Size = ResourcesOf(node.Status.Allocatable)
+	out.Free = out.Size
+	for _, pod := range pods {
+		out.Free = out.Free.Minus(pod.Requests)
+		if pod.Side == NoSide {
+			out.Size = out.Size.Minus(pod.Requests)
+		}
+	}
+	return &out
+}
+
+// Usable reports whether a node is ready, schedulable and not being removed.
+func Usable(node *corev1.Node) bool {
+	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	return ready && !node.Spec.Unschedulable && node.DeletionTimestamp == nil &&
+		!hasTaint(node, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeOutOfService,
+			v1alpha1.TaintAutoscalerDeleting, v1alpha1.TaintKarpenterDisrupted, v1alpha1.TaintKarpenterUnregistered)
+}
+
+func hasTaint(node *corev1.Node, keys ...string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+}

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// slack keeps rounding errors from costing a node.
+const slack = 1e-9
+
+// Size is how much of a pool must be online.
+type Size struct {
+	// Capacity is in average nodes.
+	Capacity float64
+	// Nodes is a least count, whatever their size.
+	Nodes int
+}
+
+// Count is the size in nodes, where all are alike.
+func (s Size) Count() int { return max(s.Nodes, int(math.Ceil(s.Capacity-slack))) }
+
+// SizeFor sizes a pool of that many nodes for a load, which is in average nodes.
+func SizeFor(pool *tide.Pool, nodes int, load float64) Size {
+	size := Size{Capacity: load + float64(pool.Headroom.IntVal)}
+	if pool.Headroom.Type == intstr.String {
+		size.Capacity = load * (1 + float64(tide.Scale(&pool.Headroom, 100, true))/100)
+	}
+	size.Nodes, _ = pool.Reserves(nodes)
+	return size
+}
+
+// Surplus is the memory behind lendAfter: a staircase that falls as its times grow later.
+// Steady demand does not change it.
+type Surplus []v1alpha1.SurplusStep
+
+// Floor is the most online nodes that were wanted at any time in the last lendAfter, before now.
+// Nodes above it may be lent. With too short a memory, that is none.
+func (s Surplus) Floor(lendAfter time.Duration, now time.Time) int {
+	if lendAfter == 0 {
+		return 0
+	}
+	floor := math.MaxInt
+	for _, step := range s {
+		if !step.Since.Add(lendAfter).After(now) {
+			floor = int(step.Online)
+		}
+	}
+	return floor
+}
+
+// maxSteps bounds the staircase. Dropping a step only makes a surplus wait longer.
+const maxSteps = 64
+
+// Observe returns the staircase with the nodes that are wanted now.
+func (s Surplus) Observe(wanted int, lendAfter time.Duration, now time.Time) Surplus {
+	if lendAfter == 0 {
+		return nil
+	}
+	step := v1alpha1.SurplusStep{Online: int32(wanted), Since: metav1.NewTime(now)} //nolint:gosec // a count of nodes
+	keep := slices.IndexFunc(s, func(o v1alpha1.SurplusStep) bool { return o.Online <= step.Online })
+	if keep >= 0 {
+		step.Since = s[keep].Since
+	} else {
+		keep = len(s)
+	}
+	out := append(slices.Clone(s[:keep]), step)
+	for len(out) > 1 && !out[1].Since.Add(lendAfter).After(now) {
+		out = out[1:]
+	}
+	if len(out) > maxSteps {
+		out = slices.Delete(out, maxSteps/2, maxSteps/2+1)
+	}
+	return out
+}

@@ -1,0 +1,120 @@
+package tide
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+)
+
+// StopMargin is how long past its deadline a pod may take to go before nobody counts on it.
+const StopMargin = 5 * time.Second
+
+// Pod is a pod with all that is worked out from it. It is never changed once made.
+type Pod struct {
+	*corev1.Pod
+	Side     Side
+	Requests Resources
+	// Shape is equal for pods that fit the same nodes and count the same for other pods.
+	Shape Shape
+	// Coupled is true if where the pod fits depends on the pods of other nodes.
+	Coupled bool
+	// Workload is the UID of its controller, if it has one.
+	Workload types.UID
+	// Bound is when it was given its node, to the second.
+	Bound time.Time
+	// Unschedulable is true once a scheduler has tried it and failed.
+	Ready, Unschedulable bool
+}
+
+// NewPod digests a pod.
+func (ps Pools) NewPod(pod *corev1.Pod) *Pod {
+	requests := Requests(pod)
+	p := &Pod{
+		Pod:           pod,
+		Side:          ps.SideOf(pod),
+		Requests:      ResourcesOf(requests),
+		Shape:         shapeOf(pod, requests),
+		Coupled:       len(TopologyKeys(pod)) > 0,
+		Bound:         pod.CreationTimestamp.Time,
+		Ready:         Ready(pod),
+		Unschedulable: Unschedulable(pod),
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		p.Workload = owner.UID
+	}
+	if c := Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionTrue && c.LastTransitionTime.After(p.Bound) {
+		p.Bound = c.LastTransitionTime.Time
+	}
+	return p
+}
+
+// Key is the pod's namespace/name.
+func (p *Pod) Key() string { return p.Namespace + "/" + p.Name }
+
+// Leaving reports whether the pod is stopping and its room can be expected soon.
+func (p *Pod) Leaving(now time.Time) bool {
+	return p.DeletionTimestamp != nil && now.Before(p.DeletionTimestamp.Add(StopMargin))
+}
+
+// Stopped reports whether the kubelet is done with the pod, so that only a finalizer keeps it.
+func (p *Pod) Stopped() bool {
+	return p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds == 0
+}
+
+// Requests is what the scheduler counts for a pod.
+func Requests(pod *corev1.Pod) corev1.ResourceList {
+	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+}
+
+// BelongsToNode reports whether the pod is a DaemonSet's or a static one. Those are never moved.
+func BelongsToNode(pod *corev1.Pod) bool {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node") {
+		return true
+	}
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// Finished reports whether the pod has ended and holds no room.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Ready reports whether the pod serves and is not being stopped.
+func Ready(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// Unschedulable reports whether a scheduler has found no node for a pod that still wants one.
+func Unschedulable(pod *corev1.Pod) bool {
+	c := Condition(pod, corev1.PodScheduled)
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil &&
+		c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable
+}
+
+// Condition returns the pod's condition of that type, or an empty one.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
+		return pod.Status.Conditions[i]
+	}
+	return corev1.PodCondition{}
+}
+
+// Tolerates reports whether any of the tolerations covers the taint.
+func Tolerates(tolerations []corev1.Toleration, taint corev1.Taint) bool {
+	return corev1helpers.TolerationsTolerateTaint(klog.Background(), tolerations, &taint, false)
+}
+
+// ToleratesOthers reports whether the tolerations cover every hard taint that is not the pool's.
+func (p *Pool) ToleratesOthers(tolerations []corev1.Toleration, node *corev1.Node) bool {
+	return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != p.EvictOnline.Key && t.Key != p.EvictOffline.Key &&
+			!Tolerates(tolerations, t)
+	})
+}

@@ -1,0 +1,179 @@
+// Package tide is the model of a pool that the controller, the scheduler and the agent share:
+// which nodes belong to it, which side a node or pod is on, and how that is written on a Node.
+package tide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// Pool is a TideNodePool with its defaults filled in and its selectors parsed.
+type Pool struct {
+	Object *v1alpha1.TideNodePool
+	Name   string
+	// Problem is a fault in the spec that the CRD could not refuse. Such a pool lends nothing.
+	Problem error
+
+	OnlineLabel, OfflineLabel, TideLabel v1alpha1.Label
+	EvictOnline, EvictOffline            corev1.Taint
+	// Marks holds the signals that are switched on.
+	Marks             map[Signal]Marks
+	Sustain, Cooldown time.Duration
+
+	Headroom, MaxDraining                 intstr.IntOrString
+	LendAfter, DrainTimeout, ReclaimGrace time.Duration
+	DrainWhen                             v1alpha1.DrainPolicy
+	Backfill, Paused                      bool
+
+	nodes, offlinePods labels.Selector
+}
+
+// Resolve fills in the same defaults as the CRD, so that a pool read from a file means what it
+// would in a cluster.
+func Resolve(obj *v1alpha1.TideNodePool) *Pool {
+	nodes, marks, tide := obj.Spec.NodeConfigs, obj.Spec.EvictStrategy.Watermark, obj.Spec.Tide
+	p := &Pool{
+		Object:       obj,
+		Name:         obj.Name,
+		OnlineLabel:  cmp.Or(nodes.OnlineLabel, v1alpha1.Label{Key: v1alpha1.LabelNodeType, Value: string(OnlineSide)}),
+		OfflineLabel: cmp.Or(nodes.OfflineLabel, v1alpha1.Label{Key: v1alpha1.LabelNodeType, Value: string(OfflineSide)}),
+		TideLabel:    cmp.Or(nodes.TideLabel, v1alpha1.Label{Key: v1alpha1.LabelTide, Value: "true"}),
+		EvictOnline:  taintOr(marks.EvictOnlinePodTaint, v1alpha1.TaintEvictOnline),
+		EvictOffline: taintOr(v1alpha1.EvictOnlineTaint(marks.EvictOfflinePodTaint), v1alpha1.TaintEvictOffline),
+		Marks: map[Signal]Marks{
+			CPU:    Marks(marks.CPU).or(80, 60),
+			Memory: Marks(marks.Memory).or(85, 70),
+		},
+		Sustain:      durationOr(marks.Sustain, 3*time.Second),
+		Cooldown:     durationOr(marks.Cooldown, time.Minute),
+		Headroom:     ptr.Deref(tide.Headroom, intstr.FromString("10%")),
+		MaxDraining:  ptr.Deref(tide.MaxDraining, intstr.FromString("10%")),
+		LendAfter:    durationOr(tide.LendAfter, 5*time.Minute),
+		DrainTimeout: durationOr(tide.DrainTimeout, 10*time.Minute),
+		ReclaimGrace: durationOr(tide.ReclaimGrace, 30*time.Second),
+		DrainWhen:    cmp.Or(tide.DrainWhen, v1alpha1.DrainWhenPodsWaiting),
+		Backfill:     tide.Backfill,
+		Paused:       tide.Paused,
+		nodes:        labels.SelectorFromValidatedSet(nodes.NodeSelector),
+	}
+	for signal, m := range map[Signal]*v1alpha1.StallMarks{CPUStall: marks.CPUStall, MemoryStall: marks.MemoryStall} {
+		if m != nil {
+			p.Marks[signal] = Marks(*m).or(40, 20)
+		}
+	}
+	if _, err := labels.ValidatedSelectorFromSet(nodes.NodeSelector); err != nil {
+		p.Problem = fmt.Errorf("spec.nodeConfigs.nodeSelector: %w", err)
+	}
+	offline := cmp.Or(obj.Spec.OfflinePods, &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelPodType: string(OfflineSide)}})
+	var err error
+	if p.offlinePods, err = metav1.LabelSelectorAsSelector(offline); err != nil {
+		p.offlinePods, p.Problem = labels.Nothing(), fmt.Errorf("spec.offlinePods: %w", err)
+	}
+	return p
+}
+
+func taintOr(t v1alpha1.EvictOnlineTaint, key string) corev1.Taint {
+	return corev1.Taint{Key: cmp.Or(t.Key, key), Value: cmp.Or(t.Value, "true"), Effect: cmp.Or(t.Effect, corev1.TaintEffectNoSchedule)}
+}
+
+func durationOr(d *metav1.Duration, fallback time.Duration) time.Duration {
+	return ptr.Deref(d, metav1.Duration{Duration: fallback}).Duration
+}
+
+// Scale turns a count or a percentage of total into a count. Unset or malformed is 0.
+func Scale(v *intstr.IntOrString, total int, roundUp bool) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(v, total, roundUp)
+	return n
+}
+
+// Reserves is how many of a pool of that many nodes stay on each side.
+func (p *Pool) Reserves(nodes int) (online, offline int) {
+	reserve := p.Object.Spec.NodeConfigs.Reserve
+	online = min(Scale(reserve.Online, nodes, true), nodes)
+	return online, min(Scale(reserve.Offline, nodes, false), nodes-online)
+}
+
+// Deleting reports whether the pool is giving up its nodes.
+func (p *Pool) Deleting() bool { return p.Object.DeletionTimestamp != nil }
+
+// Lends reports whether the pool may start or go on with a lend.
+func (p *Pool) Lends() bool { return !p.Paused && p.Problem == nil && !p.Deleting() }
+
+// Selects reports whether the pool wants the node. An older pool may have it.
+func (p *Pool) Selects(node *corev1.Node) bool {
+	return !p.Deleting() && p.nodes.Matches(labels.Set(node.Labels))
+}
+
+// Admits reports whether the pod is batch work that may use this pool.
+func (p *Pool) Admits(pod *corev1.Pod) bool { return p.offlinePods.Matches(labels.Set(pod.Labels)) }
+
+// Backfills reports whether the offline pod may use spare room on this pool's online nodes.
+func (p *Pool) Backfills(pod *corev1.Pod) bool {
+	return p.Backfill && ptr.Deref(pod.Spec.Priority, 0) < 0 && p.Admits(pod)
+}
+
+// Pools is every pool of a cluster, oldest first.
+type Pools []*Pool
+
+// ResolveAll resolves and orders the pools.
+func ResolveAll(objs []*v1alpha1.TideNodePool) Pools {
+	pools := make(Pools, len(objs))
+	for i, obj := range objs {
+		pools[i] = Resolve(obj)
+	}
+	slices.SortFunc(pools, func(a, b *Pool) int {
+		return cmp.Or(a.Object.CreationTimestamp.Compare(b.Object.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return pools
+}
+
+// Named returns the pool of that name, or nil.
+func (ps Pools) Named(name string) *Pool {
+	for _, p := range ps {
+		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// Of returns the pool that a node is labelled with, or nil.
+func (ps Pools) Of(node *corev1.Node) *Pool { return ps.Named(node.Labels[v1alpha1.LabelPool]) }
+
+// Owner returns the pool that a node should belong to, or nil. Creation times are whole seconds,
+// so between pools of one second the node stays where it is.
+func (ps Pools) Owner(node *corev1.Node) *Pool {
+	var owner *Pool
+	for _, p := range ps {
+		if !p.Selects(node) {
+			continue
+		}
+		if owner == nil || p == ps.Of(node) && p.Object.CreationTimestamp.Equal(&owner.Object.CreationTimestamp) {
+			owner = p
+		}
+	}
+	return owner
+}
+
+// SideOf classifies a pod.
+func (ps Pools) SideOf(pod *corev1.Pod) Side {
+	if BelongsToNode(pod) {
+		return NoSide
+	}
+	for _, p := range ps {
+		if p.Admits(pod) {
+			return OfflineSide
+		}
+	}
+	return OnlineSide
+}

@@ -1,0 +1,127 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// headLines is how far into a file its first row of data must be.
+const headLines = 50
+
+// cell is one field of the time column or the value column.
+type cell struct {
+	text string
+	line int
+}
+
+// layout says how a file's rows are split, and where its data is.
+type layout struct {
+	separator               rune
+	firstLine               int
+	timeColumn, valueColumn int
+	width                   int
+}
+
+func parseCSV(data []byte) ([]sample, error) {
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	l, err := findLayout(data)
+	if err != nil {
+		return nil, err
+	}
+	var times, values []cell
+	err = eachRow(data, l.separator, func(line int, row []string) error {
+		switch {
+		case line < l.firstLine || len(row) == 0 || strings.HasPrefix(row[0], "#"):
+		case len(row) > l.width:
+			return fmt.Errorf("line %d has %d fields where line %d has %d; export one series, and quote values that contain %q",
+				line, len(row), l.firstLine, l.width, l.separator)
+		default:
+			row = append(row, make([]string, l.width-len(row))...)
+			times, values = append(times, cell{row[l.timeColumn], line}), append(values, cell{row[l.valueColumn], line})
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	at, err := parseTimes(times)
+	if err != nil {
+		return nil, err
+	}
+	numbers, err := parseNumbers(values, l.separator)
+	if err != nil {
+		return nil, err
+	}
+	samples := make([]sample, len(at))
+	for i := range samples {
+		samples[i] = sample{at[i], numbers[i], times[i].line}
+	}
+	return samples, nil
+}
+
+// eachRow trims the fields of each row, and drops the empty ones at its end.
+func eachRow(data []byte, separator rune, visit func(line int, row []string) error) error {
+	reader := csv.NewReader(bytes.NewReader(data))
+	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = separator, -1, true, separator != '\t'
+	for {
+		row, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for i := range row {
+			row[i] = strings.TrimSpace(row[i])
+		}
+		for len(row) > 0 && row[len(row)-1] == "" {
+			row = row[:len(row)-1]
+		}
+		line, _ := reader.FieldPos(0)
+		if err := visit(line, row); err != nil {
+			return err
+		}
+	}
+}
+
+// findLayout looks for the first row that holds a time and a number. Titles and headers come before it.
+// The comma is tried last, because it may be a decimal mark.
+func findLayout(data []byte) (layout, error) {
+	errFound := errors.New("found")
+	for _, separator := range "\t;|," {
+		var l layout
+		var rows int
+		var ambiguous error
+		_ = eachRow(data, separator, func(line int, row []string) error {
+			var times, numbers []int
+			for i, text := range row {
+				if isTime(text) {
+					times = append(times, i)
+				} else if isNumber(text) || isMissing(text) && text != "" {
+					numbers = append(numbers, i)
+				}
+			}
+			if len(times) == 2 && len(numbers) == 0 && isNumber(row[times[1]]) {
+				times, numbers = times[:1], times[1:] // a value, such as bytes, as large as a Unix time
+			}
+			switch {
+			case len(times) == 0 || len(numbers) == 0:
+				if rows += min(len(row), 1); rows > headLines && len(times) == 0 {
+					return io.EOF
+				}
+				return nil
+			case len(numbers) > 1:
+				ambiguous = fmt.Errorf("line %d has %d values, and one is needed; export one series, and quote values that contain %q", line, len(numbers), separator)
+			}
+			l = layout{separator, line, times[0], numbers[0], len(row)}
+			return errFound
+		})
+		if l.separator != 0 {
+			return l, ambiguous
+		}
+	}
+	return layout{}, fmt.Errorf("none of the first %d lines holds both a time and a number, such as 2026-01-31T09:00:00Z,42.5", headLines)
+}

@@ -1,0 +1,111 @@
+package tide
+
+import (
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// Side tells services from batch work.
+type Side string
+
+const (
+	// NoSide is for pods that belong to their node, and for nodes in no reserve.
+	NoSide      Side = ""
+	OnlineSide  Side = "online"
+	OfflineSide Side = "offline"
+)
+
+// State is where a node stands in the cycle Online, Lending, Offline, Reclaiming.
+type State string
+
+const (
+	Online     State = "Online"
+	Lending    State = "Lending"
+	Offline    State = "Offline"
+	Reclaiming State = "Reclaiming"
+)
+
+// States lists the states in the order of the cycle.
+var States = []State{Online, Lending, Offline, Reclaiming}
+
+// Side is the side that a node in this state is labelled with.
+func (s State) Side() Side {
+	if s == Offline || s == Reclaiming {
+		return OfflineSide
+	}
+	return OnlineSide
+}
+
+// InHandover reports whether pods are being moved off the node.
+func (s State) InHandover() bool { return s == Lending || s == Reclaiming }
+
+// StateOf reads a member's state without parsing its record. A node that has none, such as one
+// that another tide controller labelled, stands on the side of its label.
+func (p *Pool) StateOf(node *corev1.Node) State {
+	switch s := State(node.Annotations[v1alpha1.AnnotationState]); s {
+	case Online, Lending, Offline, Reclaiming:
+		return s
+	}
+	if v, ok := node.Labels[p.OfflineLabel.Key]; ok && v == p.OfflineLabel.Value {
+		return Offline
+	}
+	return Online
+}
+
+// Reserved reports whether a member is labelled as a reserve.
+func Reserved(node *corev1.Node) bool { return node.Labels[v1alpha1.LabelReserve] == "true" }
+
+// Record is all that the controller remembers of a member. It is stored on the Node, and every
+// label and taint is derived from it, so one write moves a node from one whole state to the next.
+type Record struct {
+	Pool  string `json:"pool"`
+	State State  `json:"state"`
+	// Since is when the state began. Deadlines count from it.
+	Since time.Time `json:"since"`
+	// Cause says why the node entered the state.
+	Cause   string `json:"cause,omitempty"`
+	Reserve Side   `json:"reserve,omitempty"`
+	// Keep asks autoscalers not to remove the node.
+	Keep bool `json:"keep,omitempty"`
+	// Joined is set while offline pods that the node came with may stay on it.
+	Joined time.Time `json:"joined,omitzero"`
+	// FailedDrains counts the drains in a row that were rolled back; none starts before RetryAfter.
+	FailedDrains int       `json:"failedDrains,omitempty"`
+	RetryAfter   time.Time `json:"retryAfter,omitzero"`
+	Shed         Shed      `json:"shed,omitzero"`
+}
+
+// Shed is the last pressure report that was answered, and the workloads that lost pods to it.
+type Shed struct {
+	Report    time.Time   `json:"report"`
+	Workloads []types.UID `json:"workloads,omitempty"`
+}
+
+// stored is the value of the record annotation.
+type stored struct {
+	Record
+	Undo undo `json:"undo"`
+}
+
+// readStored treats a damaged record as none: the node then joins afresh, on the side where it stands.
+func readStored(node *corev1.Node) stored {
+	var s stored
+	raw, ok := node.Annotations[v1alpha1.AnnotationRecord]
+	if !ok || json.Unmarshal([]byte(raw), &s) != nil {
+		return stored{}
+	}
+	switch s.State {
+	case Online, Lending, Offline, Reclaiming:
+		return s
+	default:
+		return stored{}
+	}
+}
+
+// RecordOf reads a node's record. Pool is empty if it has none.
+func RecordOf(node *corev1.Node) Record { return readStored(node).Record }

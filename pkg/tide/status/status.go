@@ -1,0 +1,198 @@
+// Package status works out a TideNodePool's status. Unchanged inputs give an unchanged status,
+// times included, so an idle pool writes nothing.
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/plan"
+)
+
+// Input is what a pool's status is made from.
+type Input struct {
+	Pool *tide.Pool
+	// Members are the nodes that carry the pool's record, by name.
+	Members []*tide.Node
+	// Unlabelled counts the nodes that have yet to join or leave.
+	Unlabelled int
+	Outlook    *plan.Outlook
+	DaemonSets []*appsv1.DaemonSet
+}
+
+// Of returns the pool's next status.
+func Of(in Input, now time.Time) v1alpha1.TideNodePoolStatus {
+	old := in.Pool.Object.Status.DeepCopy()
+	s := v1alpha1.TideNodePoolStatus{
+		ObservedGeneration: in.Pool.Object.Generation,
+		Conditions:         old.Conditions,
+		Lendable:           allocatable(in.Outlook.Lendable),
+		PassedOver:         in.Outlook.PassedOver,
+	}
+	var lent []*tide.Node
+	var reserved [2]int
+	for _, node := range slices.Backward(in.Members) {
+		count(&s.Counts, node.Record.State)
+		switch node.Record.Reserve {
+		case tide.OnlineSide:
+			s.ReserveNodes.OnlineNodes = append(s.ReserveNodes.OnlineNodes, node.Name)
+			if node.Record.State == tide.Online {
+				reserved[0]++
+			}
+		case tide.OfflineSide:
+			s.ReserveNodes.OfflineNodes = append(s.ReserveNodes.OfflineNodes, node.Name)
+			if node.Record.State == tide.Offline {
+				reserved[1]++
+			}
+		case tide.NoSide:
+			s.TideNodes.Nodes = append(s.TideNodes.Nodes, node.Name)
+			if node.Record.State == tide.Offline {
+				lent = append(lent, node)
+			}
+		}
+	}
+	s.Lent = allocatable(lent)
+	for _, step := range in.Outlook.Surplus {
+		// Stored times are whole seconds. Rounding up keeps a restart from lending early.
+		step.Since = metav1.NewTime(step.Since.Add(time.Second - 1).Truncate(time.Second))
+		s.Surplus = append(s.Surplus, step)
+	}
+
+	online, offline := in.Pool.Reserves(len(in.Members))
+	h := health{labelled: in.Unlabelled == 0, reserved: reserved == [2]int{online, offline}, settled: s.Counts.Lending+s.Counts.Reclaiming == 0}
+	shortfall := fmt.Sprintf("The reserves have %d of %d online and %d of %d offline nodes", reserved[0], online, reserved[1], offline)
+	for _, c := range []metav1.Condition{ready(in, h, shortfall), settled(s.Counts), overlapping(in), daemonSetsTolerate(in)} {
+		c.ObservedGeneration, c.LastTransitionTime = s.ObservedGeneration, metav1.NewTime(now)
+		meta.SetStatusCondition(&s.Conditions, c)
+	}
+	s.Cluster = cluster(old.Cluster, in, h, s.Counts, metav1.NewTime(now))
+	return s
+}
+
+// health says which of the controller's jobs are done.
+type health struct{ labelled, reserved, settled bool }
+
+func count(c *v1alpha1.NodeCounts, state tide.State) {
+	c.Nodes++
+	switch state {
+	case tide.Online:
+		c.Online++
+	case tide.Lending:
+		c.Lending++
+	case tide.Offline:
+		c.Offline++
+	case tide.Reclaiming:
+		c.Reclaiming++
+	}
+}
+
+func allocatable(nodes []*tide.Node) corev1.ResourceList {
+	if len(nodes) == 0 {
+		return nil
+	}
+	sum := corev1.ResourceList{}
+	for _, node := range nodes {
+		for name, quantity := range node.Status.Allocatable {
+			if total := sum[name]; !quantity.IsZero() {
+				total.Add(quantity)
+				sum[name] = total
+			}
+		}
+	}
+	return sum
+}
+
+func condition(kind string, holds bool, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: truth(holds), Reason: reason, Message: message}
+}
+
+func truth(holds bool) metav1.ConditionStatus {
+	if holds {
+		return metav1.ConditionTrue
+	}
+	return metav1.ConditionFalse
+}
+
+func ready(in Input, h health, shortfall string) metav1.Condition {
+	switch {
+	case in.Pool.Problem != nil:
+		return condition(v1alpha1.PoolReady, false, "InvalidSpec", fmt.Sprintf("Nothing is lent until this is fixed: %.1000v", in.Pool.Problem))
+	case in.Pool.Deleting():
+		return condition(v1alpha1.PoolReady, false, "Deleting", "The pool is giving up its nodes")
+	case !h.labelled:
+		return condition(v1alpha1.PoolReady, false, "Labelling", fmt.Sprintf("%d nodes have yet to join or leave", in.Unlabelled))
+	case len(in.Members) == 0:
+		return condition(v1alpha1.PoolReady, false, "NoNodes", "spec.nodeConfigs.nodeSelector matches no node that is free to join")
+	case !h.reserved:
+		return condition(v1alpha1.PoolReady, false, "ReservesShort", shortfall)
+	case in.Pool.Paused:
+		return condition(v1alpha1.PoolReady, true, "Paused", "Nothing is lent; reclaim and watermarks go on")
+	default:
+		return condition(v1alpha1.PoolReady, true, "Ready", "Every node is labelled and the reserves are full")
+	}
+}
+
+func settled(c v1alpha1.NodeCounts) metav1.Condition {
+	if c.Lending+c.Reclaiming > 0 {
+		return condition(v1alpha1.PoolSettled, false, "Handover", fmt.Sprintf("%d nodes are Lending and %d are Reclaiming", c.Lending, c.Reclaiming))
+	}
+	return condition(v1alpha1.PoolSettled, true, "Settled", "No node is in handover")
+}
+
+func overlapping(in Input) metav1.Condition {
+	if nodes := in.Outlook.Overlaps; len(nodes) > 0 {
+		return condition(v1alpha1.PoolOverlapping, true, "OlderPool", "These nodes belong to an older pool: "+some(nodes))
+	}
+	return condition(v1alpha1.PoolOverlapping, false, "NoOverlap", "No older pool selects these nodes")
+}
+
+func daemonSetsTolerate(in Input) metav1.Condition {
+	var names []string
+	for _, ds := range in.DaemonSets {
+		if LockedOut(in.Pool, ds, in.Members) {
+			names = append(names, ds.Namespace+"/"+ds.Name)
+		}
+	}
+	if len(names) == 0 {
+		return condition(v1alpha1.PoolDaemonSetsTolerate, true, "Tolerated", "Every DaemonSet can restart on a lent node")
+	}
+	slices.Sort(names)
+	return condition(v1alpha1.PoolDaemonSetsTolerate, false, "MissingToleration", fmt.Sprintf(
+		"These DaemonSets could not restart on a lent node unless they tolerate %s and %s: %s", in.Pool.EvictOnline.Key, in.Pool.EvictOffline.Key, some(names)))
+}
+
+// LockedOut reports whether the pool's taints would keep a DaemonSet off a lent node that it is meant for.
+func LockedOut(pool *tide.Pool, ds *appsv1.DaemonSet, members []*tide.Node) bool {
+	spec := ds.Spec.Template.Spec
+	tolerated := func(taint corev1.Taint) bool {
+		soft := taint
+		soft.Effect = corev1.TaintEffectNoSchedule
+		return tide.Tolerates(spec.Tolerations, taint) && tide.Tolerates(spec.Tolerations, soft)
+	}
+	if tolerated(pool.EvictOnline) && tolerated(pool.EvictOffline) {
+		return false
+	}
+	affinity := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
+	return slices.ContainsFunc(members, func(node *tide.Node) bool {
+		match, _ := affinity.Match(pool.Preview(node.Node, tide.Offline))
+		return match && pool.ToleratesOthers(spec.Tolerations, node.Node)
+	})
+}
+
+func some(names []string) string {
+	const most = 20
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}

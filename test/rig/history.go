@@ -1,0 +1,105 @@
+package rig
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// History follows every version of an app's pods, so that a test sees what polling would miss.
+type History struct {
+	rig *Rig
+	app string
+
+	mu      sync.Mutex
+	seen    Seen
+	pods    map[types.UID]*corev1.Pod
+	ready   int
+	changed time.Time
+}
+
+// Seen is what has happened since Follow.
+type Seen struct {
+	// LeastReady is the fewest pods that were ready at once.
+	LeastReady int
+	// Created counts new pods, and Refused those that a scheduler found no node for.
+	Created, Refused int
+	// Stopped holds each pod that had a node as its deletion began, by UID.
+	Stopped map[types.UID]*corev1.Pod
+}
+
+// Follow starts to record an app's pods.
+func (r *Rig) Follow(app string) *History {
+	r.T.Helper()
+	h := &History{rig: r, app: app, pods: map[types.UID]*corev1.Pod{}, seen: Seen{Stopped: map[types.UID]*corev1.Pod{}}}
+	r.Must(r.WatchPods(r.T.Context(), r.Name, h.observe))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.seen = Seen{LeastReady: h.ready, Stopped: map[types.UID]*corev1.Pod{}}
+	return h
+}
+
+func (h *History) observe(pod *corev1.Pod, deleted bool) {
+	if pod.Labels["app"] != h.app {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	old, before := h.pods[pod.UID], h.ready
+	if old == nil {
+		old = &corev1.Pod{}
+		h.seen.Created++
+	}
+	if tide.Ready(old) {
+		h.ready--
+	}
+	if tide.Ready(pod) && !deleted {
+		h.ready++
+	}
+	if tide.Unschedulable(pod) && !tide.Unschedulable(old) {
+		h.seen.Refused++
+	}
+	if pod.Spec.NodeName != "" && old.DeletionTimestamp == nil && (deleted || pod.DeletionTimestamp != nil) {
+		h.seen.Stopped[pod.UID] = pod
+	}
+	if h.pods[pod.UID] = pod; deleted {
+		delete(h.pods, pod.UID)
+	}
+	if h.seen.LeastReady = min(h.seen.LeastReady, h.ready); h.ready != before {
+		h.changed = time.Now()
+	}
+}
+
+// ReadyAt waits until n pods are ready, and returns when the last became so.
+func (h *History) ReadyAt(n int) (at time.Time) {
+	h.rig.T.Helper()
+	Await(h.rig, "ready pods of "+h.app, n, func() int {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		at = h.changed
+		return h.ready
+	})
+	return at
+}
+
+// Seen returns the record, once it has caught up with the API server.
+func (h *History) Seen() (seen Seen) {
+	h.rig.T.Helper()
+	h.rig.Until("the watch has caught up", func() bool {
+		live := h.rig.Pods(h.app)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		seen = h.seen
+		seen.Stopped = maps.Clone(seen.Stopped)
+		return len(live) == len(h.pods) && !slices.ContainsFunc(live, func(pod corev1.Pod) bool {
+			return h.pods[pod.UID] == nil || h.pods[pod.UID].ResourceVersion != pod.ResourceVersion
+		})
+	})
+	return seen
+}

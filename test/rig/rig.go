@@ -1,0 +1,209 @@
+// Package rig is what the end-to-end tests and the benchmarks share: a sandbox, and short ways to
+// set it up and wait on it. Every helper fails the test instead of returning an error.
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/sandbox"
+)
+
+// patience is how long a condition may take. It is far above what any needs, for slow machines.
+const patience = 90 * time.Second
+
+// Root is the root of the checkout.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Cluster is a sandbox with the controller and the scheduler.
+type Cluster struct {
+	*sandbox.Sandbox
+	Controller, Scheduler *sandbox.Process
+	// MetricsAddress serves the controller's metrics over plain HTTP.
+	MetricsAddress string
+}
+
+// StartCluster runs the binaries that make has built. TIDEGATE_KUBE_DIR picks another Kubernetes.
+func StartCluster(ctx context.Context, controllerArgs ...string) (*Cluster, error) {
+	log.SetLogger(klog.Background())
+	s, err := sandbox.Start(ctx, sandbox.Options{BinDir: filepath.Join(Root(), "bin"), KubeDir: os.Getenv("TIDEGATE_KUBE_DIR")})
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Sandbox: s}
+	addresses, err := sandbox.FreeAddresses(ctx, 1)
+	if err == nil {
+		c.MetricsAddress = addresses[0]
+		c.Controller, err = s.StartController(ctx, append([]string{"--metrics-bind-address=" + c.MetricsAddress, "--metrics-secure=false"}, controllerArgs...)...)
+	}
+	if err == nil {
+		c.Scheduler, err = s.StartScheduler(ctx)
+	}
+	if err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Rig is one test's part of a cluster: a namespace, and a pool of the same name.
+type Rig struct {
+	*Cluster
+	T    testing.TB
+	Name string
+}
+
+var (
+	serial   atomic.Int32
+	notLabel = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// Alone gives a test a cluster of its own.
+func Alone(t testing.TB, controllerArgs ...string) *Rig {
+	t.Helper()
+	c, err := StartCluster(t.Context(), controllerArgs...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Stop)
+	return newRig(t, c)
+}
+
+// In gives a test its part of a cluster that others use too.
+func In(t testing.TB, c *Cluster) *Rig {
+	t.Helper()
+	r := newRig(t, c)
+	t.Cleanup(r.clear)
+	return r
+}
+
+func newRig(t testing.TB, c *Cluster) *Rig {
+	t.Helper()
+	name := notLabel.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "")
+	r := &Rig{Cluster: c, T: t, Name: fmt.Sprintf("%.16s%d", name, serial.Add(1))}
+	r.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Name}})
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(r.describe())
+		}
+	})
+	return r
+}
+
+// clear removes what would otherwise keep the shared cluster busy.
+func (r *Rig) clear() {
+	ctx := context.Background()
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}} {
+		r.Must(r.Client.DeleteAllOf(ctx, kind, client.InNamespace(r.Name)))
+	}
+	r.Must(r.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(r.Name), client.GracePeriodSeconds(0)))
+	r.Must(r.Client.DeleteAllOf(ctx, &corev1.Node{}, client.MatchingLabels{sandbox.PoolLabel: r.Name}))
+	r.Must(client.IgnoreNotFound(r.Client.Delete(ctx, &v1alpha1.TideNodePool{ObjectMeta: metav1.ObjectMeta{Name: r.Name}})))
+}
+
+// describe is what a failed test prints.
+func (r *Rig) describe() string {
+	pods, _ := r.kubectl(context.Background(), "get", "pods,deployments,statefulsets", "-o=wide")
+	events, _ := r.kubectl(context.Background(), "get", "events", "--field-selector=type=Warning")
+	nodes, _ := r.kubectl(context.Background(), "get", "nodes", "-l", sandbox.PoolLabel+"="+r.Name,
+		`-o=custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key,RECORD:.metadata.annotations.tidegate\.dev/record`)
+	passed, _ := r.kubectl(context.Background(), "get", "tnp", r.Name, "-o=jsonpath={.status.passedOver}")
+	return fmt.Sprintf("\n%.4000s\n%.2000s\n%.4000s\n%s\ncontroller:\n%s\nscheduler:\n%s", pods, events, nodes, passed, r.Controller.Tail(12), r.Scheduler.Tail(3))
+}
+
+// Must fails the test on an error.
+func (r *Rig) Must(err error) {
+	r.T.Helper()
+	if err != nil {
+		r.T.Fatal(err)
+	}
+}
+
+// Create creates objects.
+func (r *Rig) Create(objs ...client.Object) {
+	r.T.Helper()
+	for _, obj := range objs {
+		r.Must(r.Client.Create(r.T.Context(), obj))
+	}
+}
+
+// Delete deletes an object.
+func (r *Rig) Delete(obj client.Object) {
+	r.T.Helper()
+	r.Must(r.Client.Delete(r.T.Context(), obj))
+}
+
+// Patch applies a merge patch, made from a format.
+func (r *Rig) Patch(obj client.Object, format string, args ...any) {
+	r.T.Helper()
+	r.Must(r.Client.Patch(r.T.Context(), obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))))
+}
+
+// Meta names an object in the test's namespace.
+func (r *Rig) Meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: r.Name, Name: name}
+}
+
+// Get reads the object of that name, in the test's namespace if its kind has one.
+func Get[T any, P interface {
+	*T
+	client.Object
+}](r *Rig, name string) P {
+	r.T.Helper()
+	obj := P(new(T))
+	r.Must(r.Client.Get(r.T.Context(), client.ObjectKey{Namespace: r.Name, Name: name}, obj))
+	return obj
+}
+
+// Await waits until get returns want.
+func Await[T any](r *Rig, what string, want T, get func() T) {
+	r.T.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*5/4, 250*time.Millisecond) {
+		diff := cmp.Diff(want, get(), cmpopts.EquateEmpty())
+		if diff == "" {
+			return
+		}
+		if time.Now().After(deadline) {
+			r.T.Fatalf("%s, after %s (-want +got):\n%s", what, patience, diff)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Until waits until a condition holds.
+func (r *Rig) Until(what string, holds func() bool) {
+	r.T.Helper()
+	Await(r, what, true, holds)
+}
+
+// Equal checks a value now.
+func Equal[T any](r *Rig, what string, want, got T) {
+	r.T.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		r.T.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
