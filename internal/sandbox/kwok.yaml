@@ -1,7 +1,7 @@
 # How the sandbox's nodes and pods behave. objects.go names the annotations that steer a pod.
 apiVersion: config.kwok.x-k8s.io/v1alpha1
 kind: KwokConfiguration
-options: {podPlayStageParallelism: 16, podsOnNodeSyncParallelism: 4}
+options: {podPlayStageParallelism: 16, nodePlayStageParallelism: 4, nodeLeaseParallelism: 4, podsOnNodeSyncParallelism: 4}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage

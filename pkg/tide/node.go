@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 )
@@ -89,4 +90,11 @@ func Usable(node *corev1.Node) bool {
 
 func hasTaint(node *corev1.Node, keys ...string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
+}
+
+// SameNode reports whether nothing that a plan reads has changed, as with a heartbeat.
+func SameNode(a, b *corev1.Node) bool {
+	return a.UID == b.UID && SameMarks(a, b) && Usable(a) == Usable(b) && a.Spec.PodCIDR == b.Spec.PodCIDR &&
+		a.Status.NodeInfo.KubeletVersion == b.Status.NodeInfo.KubeletVersion &&
+		equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
 }

@@ -17,6 +17,10 @@ var sharedCluster struct {
 }
 
 func TestMain(m *testing.M) {
+	if os.Getenv(burnVariable) != "" {
+		burn()
+		return
+	}
 	code := m.Run()
 	if sharedCluster.cluster != nil {
 		sharedCluster.cluster.Stop()

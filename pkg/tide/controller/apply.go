@@ -32,14 +32,18 @@ func (r *reconciler) apply(ctx context.Context, snapshot plan.Snapshot, p plan.P
 	// Services first: if there are more steps than workers, lending waits.
 	steps := slices.Clone(p.Steps)
 	slices.SortStableFunc(steps, func(a, b plan.Step) int { return rank(&a) - rank(&b) })
-	look := r.newLookout(ctx, snapshot)
+	look := r.newLookout(ctx, snapshot.Pools)
 	var again atomic.Bool
 	workqueue.ParallelizeUntil(ctx, parallelNodes, len(steps), func(i int) {
 		step := &steps[i]
 		logger := log.FromContext(ctx).WithValues("pool", step.Pool, "node", step.Node.Name)
-		switch err := r.applyStep(log.IntoContext(ctx, logger), step, look); {
+		err := snapshot.Confirm(step, look)
+		if err == nil {
+			err = r.applyStep(log.IntoContext(ctx, logger), step)
+		}
+		switch {
 		case err == nil:
-		case errors.Is(err, errStale) || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		case errors.Is(err, plan.ErrStale) || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 			logger.V(2).Info("The cluster has moved on, planning again", "cause", err)
 			again.Store(true)
 		default:
@@ -64,10 +68,7 @@ func rank(step *plan.Step) int {
 	return 0
 }
 
-func (r *reconciler) applyStep(ctx context.Context, step *plan.Step, look *lookout) error {
-	if err := look.confirm(step); err != nil {
-		return err
-	}
+func (r *reconciler) applyStep(ctx context.Context, step *plan.Step) error {
 	// The taint goes on first, so that no evicted pod's replacement comes back.
 	if step.Update != nil {
 		if err := r.update(ctx, step); err != nil {

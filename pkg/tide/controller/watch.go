@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -44,7 +43,7 @@ func (r *reconciler) watch(ctx context.Context, queue workqueue.TypedRateLimitin
 		} else {
 			r.store.setNode(node)
 		}
-		if old == nil || node == nil || !sameNode(old, node) {
+		if old == nil || node == nil || !tide.SameNode(old, node) {
 			ask(true)
 		}
 	}))
@@ -89,11 +88,4 @@ func onChange[T any](informer cache.SharedIndexInformer, handle func(old, curren
 		UpdateFunc: func(old, obj any) { handle(typed(old), typed(obj)) },
 		DeleteFunc: func(obj any) { handle(typed(obj), nil) },
 	})
-}
-
-// sameNode reports whether nothing that a plan reads has changed, as with a heartbeat.
-func sameNode(a, b *corev1.Node) bool {
-	return a.UID == b.UID && tide.SameMarks(a, b) && tide.Usable(a) == tide.Usable(b) && a.Spec.PodCIDR == b.Spec.PodCIDR &&
-		a.Status.NodeInfo.KubeletVersion == b.Status.NodeInfo.KubeletVersion &&
-		equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
 }

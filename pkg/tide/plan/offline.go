@@ -31,16 +31,16 @@ func (h *host) stray(pod *tide.Pod) bool {
 	return isOffline(pod) && !h.backfill(pod) && !h.inherited(pod)
 }
 
-// Late reports whether the pod was bound after the node's state began. Bind times are whole
+// late reports whether the pod was bound after the node's state began. Bind times are whole
 // seconds, so a pod that had run for less than one may count as late too.
-func Late(pod *tide.Pod, r tide.Record) bool { return !pod.Bound.Before(r.Since.Truncate(time.Second)) }
+func late(pod *tide.Pod, r tide.Record) bool { return !pod.Bound.Before(r.Since.Truncate(time.Second)) }
 
-// Holds reports whether the pod keeps a node in handover from changing side.
-func Holds(pod *tide.Pod, r tide.Record) bool {
+// holds reports whether the pod keeps a node in handover from changing side.
+func holds(pod *tide.Pod, r tide.Record) bool {
 	if r.State == tide.Lending {
 		return isOnline(pod)
 	}
-	return isOffline(pod) && (pod.DeletionTimestamp == nil || !Late(pod, r))
+	return isOffline(pod) && (pod.DeletionTimestamp == nil || !late(pod, r))
 }
 
 // overdue reports whether a reclaim has missed its deadline, so that nobody should count on it.
@@ -81,7 +81,7 @@ func later(a, b time.Time) time.Time {
 func (p *planner) strayIsDue(h *host, pod *tide.Pod) bool {
 	_, selects := pod.Spec.NodeSelector[h.pool.OfflineLabel.Key]
 	guided := selects || pod.Spec.SchedulerName == v1alpha1.SchedulerName
-	needed := h.next.Joined.IsZero() && !Late(pod, h.next)
+	needed := h.next.Joined.IsZero() && !late(pod, h.next)
 	return guided || needed || pod.Workload == "" || p.passed(pod.Bound.Add(unguidedStay))
 }
 
@@ -91,7 +91,7 @@ func (p *planner) continueReclaim(h *host) {
 		p.stop(h, pod, h.next.Since, ReasonReclaim, "its node is being reclaimed: "+h.next.Cause)
 	}
 	// The taint must be on the node before it is judged empty, so a reclaim takes two plans.
-	if h.Record.State == tide.Reclaiming && !slices.ContainsFunc(h.Pods, func(pod *tide.Pod) bool { return Holds(pod, h.next) }) {
+	if h.Record.State == tide.Reclaiming && !slices.ContainsFunc(h.Pods, func(pod *tide.Pod) bool { return holds(pod, h.next) }) {
 		p.enter(h, tide.Online, "it was reclaimed: "+h.next.Cause)
 	}
 }
@@ -100,7 +100,7 @@ func (p *planner) continueReclaim(h *host) {
 func (p *planner) stop(h *host, pod *tide.Pod, since time.Time, reason Reason, why string) {
 	deadline := since.Add(h.pool.ReclaimGrace)
 	grace := graceSeconds(pod, deadline.Sub(p.now))
-	if h.next.State == tide.Reclaiming && Late(pod, h.next) {
+	if h.next.State == tide.Reclaiming && late(pod, h.next) {
 		grace = 1
 	}
 	if pod.DeletionTimestamp != nil {

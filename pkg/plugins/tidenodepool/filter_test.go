@@ -1,0 +1,99 @@
+package tidenodepool
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"tidegate.dev/tidegate/internal/sandbox"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+func testPlugin() (*Plugin, cache.Indexer) {
+	spec := sandbox.Pool("main", "0", "0")
+	spec.Spec.Tide.Backfill = true
+	pools, nodes := tide.Pools{tide.Resolve(spec)}, cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	return &Plugin{pools: func() tide.Pools { return pools }, nodes: corelisters.NewNodeLister(nodes)}, nodes
+}
+
+func (pl *Plugin) testNode(r tide.Record) *corev1.Node {
+	r.Pool = "main"
+	return pl.pools()[0].Mark(tide.NewNode(sandbox.Node("n", "main", 4), nil), r, false)
+}
+
+func podOf(t corev1.PodTemplateSpec) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
+}
+
+func infoOf(node *corev1.Node, pods ...*corev1.Pod) fwk.NodeInfo {
+	info := framework.NewNodeInfo(pods...)
+	info.SetNode(node)
+	return info
+}
+
+func TestFilterAndPreBind(t *testing.T) {
+	pl, nodes := testPlugin()
+	in := func(state tide.State) *corev1.Node { return pl.testNode(tide.Record{State: state}) }
+	pressed := func(state tide.State) *corev1.Node { return tide.WithReport(in(state), &tide.Report{Time: time.Now()}) }
+	online, offline, backfill := podOf(sandbox.OnlinePod("a", "1")), podOf(sandbox.OfflinePod("b", "1")), podOf(sandbox.OfflinePod("c", "1"))
+	backfill.Spec.Priority = new(int32(-1))
+	for name, c := range map[string]struct {
+		node *corev1.Node
+		want [3]string
+	}{
+		"online":          {in(tide.Online), [3]string{"", ErrReasonOnline, ""}},
+		"lending":         {in(tide.Lending), [3]string{ErrReasonLending, ErrReasonLending, ErrReasonLending}},
+		"offline":         {in(tide.Offline), [3]string{ErrReasonLent, "", ""}},
+		"reclaiming":      {in(tide.Reclaiming), [3]string{ErrReasonReclaiming, ErrReasonReclaiming, ErrReasonReclaiming}},
+		"online, pressed": {pressed(tide.Online), [3]string{"", ErrReasonOnline, ErrReasonPressure}},
+		"lent, pressed":   {pressed(tide.Offline), [3]string{ErrReasonLent, ErrReasonPressure, ErrReasonPressure}},
+		"in no pool":      {sandbox.Node("n", "other", 4), [3]string{"", ErrReasonNoPool, ErrReasonNoPool}},
+	} {
+		if err := nodes.Update(c.node); err != nil {
+			t.Fatal(err)
+		}
+		for i, pod := range []*corev1.Pod{online, offline, backfill} {
+			state := framework.NewCycleState()
+			filter, preBind := pl.Filter(t.Context(), state, pod, infoOf(c.node)), pl.PreBind(t.Context(), state, pod, "n")
+			if filter.Message() != c.want[i] || preBind.Message() != c.want[i] {
+				t.Errorf("%s, pod %d: Filter says %q and PreBind %q, want %q", name, i, filter.Message(), preBind.Message(), c.want[i])
+			}
+		}
+	}
+}
+
+func TestAPodIsQueuedOnlyWhenANodeTurnsItsWay(t *testing.T) {
+	pl, _ := testPlugin()
+	for i, from := range tide.States {
+		to := tide.States[(i+1)%len(tide.States)]
+		for state, pod := range map[tide.State]*corev1.Pod{tide.Online: podOf(sandbox.OnlinePod("a", "1")), tide.Offline: podOf(sandbox.OfflinePod("b", "1"))} {
+			hint, err := pl.afterNodeChange(klog.Background(), pod, pl.testNode(tide.Record{State: from}), pl.testNode(tide.Record{State: to}))
+			if err != nil || (hint == fwk.Queue) != (to == state) {
+				t.Errorf("%s to %s, for an %s pod: %v, %v", from, to, state, hint, err)
+			}
+		}
+	}
+}
+
+func TestScoresFallFromReservesToEmptyNodes(t *testing.T) {
+	pl, _ := testPlugin()
+	for state, template := range map[tide.State]func(name, cpu string) corev1.PodTemplateSpec{tide.Online: sandbox.OnlinePod, tide.Offline: sandbox.OfflinePod} {
+		node, last := pl.testNode(tide.Record{State: state}), fwk.MaxNodeScore+1
+		for i, info := range []fwk.NodeInfo{
+			infoOf(pl.testNode(tide.Record{State: state, Reserve: state.Side()})),
+			infoOf(node, podOf(template("other", "3"))), infoOf(node, podOf(template("other", "1"))), infoOf(node),
+		} {
+			score, _ := pl.Score(t.Context(), framework.NewCycleState(), podOf(template("a", "1")), info)
+			if score >= last {
+				t.Errorf("%s node %d scores %d, after %d", state, i, score, last)
+			}
+			last = score
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package tide_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/sandbox"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+func TestUnmarkedRestoresANodeAfterAnyHistory(t *testing.T) {
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		key := func() string { return []string{"a.io/x", "a.io/y", "a.io/z"}[random.IntN(3)] }
+		found := sandbox.Node("n", "main", 4)
+		found.Labels[key()] = "theirs"
+		found.Spec.Taints = []corev1.Taint{{Key: key(), Value: "theirs", Effect: corev1.TaintEffectNoSchedule}}
+		if random.IntN(2) == 0 {
+			found.Annotations = map[string]string{v1alpha1.AnnotationScaleDownDisabled: "true"}
+		}
+		node := found
+		for range 6 {
+			spec := sandbox.Pool("main", "0", "0")
+			spec.Spec.NodeConfigs.TideLabel = v1alpha1.Label{Key: key(), Value: "ours"}
+			spec.Spec.EvictStrategy.Watermark.EvictOnlinePodTaint.Key = key()
+			record := tide.Record{Pool: "main", State: tide.States[random.IntN(4)], Keep: random.IntN(2) == 0}
+			node = tide.Resolve(spec).Mark(tide.NewNode(node, nil), record, false)
+			if got := tide.RecordOf(node); !cmp.Equal(record, got) {
+				t.Fatalf("seed %d: wrote %v, read %v", seed, record, got)
+			}
+		}
+		if got := tide.Unmarked(node); !tide.SameMarks(found, got) {
+			t.Fatalf("seed %d (-found +left):\n%s", seed, cmp.Diff(found, got))
+		}
+	}
+}
+
+func TestNoExecuteKillsNoBystander(t *testing.T) {
+	spec := sandbox.Pool("main", "0", "0")
+	spec.Spec.EvictStrategy.Watermark.EvictOnlinePodTaint.Effect = corev1.TaintEffectNoExecute
+	pool := tide.Resolve(spec)
+	batch, daemon := &tide.Pod{Pod: &corev1.Pod{Spec: sandbox.OfflinePod("batch", "1").Spec}}, &tide.Pod{Pod: &corev1.Pod{}}
+	for name, c := range map[string]struct {
+		state tide.State
+		pods  []*tide.Pod
+		want  corev1.TaintEffect
+	}{
+		"a drain is not hurried":       {tide.Lending, nil, corev1.TaintEffectNoSchedule},
+		"a drained node gets it":       {tide.Offline, []*tide.Pod{batch}, corev1.TaintEffectNoExecute},
+		"an intolerant pod softens it": {tide.Offline, []*tide.Pod{batch, daemon}, corev1.TaintEffectNoSchedule},
+	} {
+		node := pool.Mark(tide.NewNode(sandbox.Node("n", "main", 4), c.pods), tide.Record{Pool: "main", State: c.state}, false)
+		if got := node.Spec.Taints[0].Effect; got != c.want {
+			t.Errorf("%s: the effect is %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestReserves(t *testing.T) {
+	for _, c := range []struct {
+		online, offline string
+		nodes           int
+		want            [2]int
+	}{
+		{"10%", "25%", 6, [2]int{1, 1}},
+		{"1%", "99%", 3, [2]int{1, 2}},
+		{"5", "5", 7, [2]int{5, 2}},
+		{"9", "1", 4, [2]int{4, 0}},
+		{"50%", "50%", 0, [2]int{0, 0}},
+	} {
+		if online, offline := tide.Resolve(sandbox.Pool("main", c.online, c.offline)).Reserves(c.nodes); [2]int{online, offline} != c.want {
+			t.Errorf("%s and %s of %d are %d and %d, want %v", c.online, c.offline, c.nodes, online, offline, c.want)
+		}
+	}
+}
+
+func TestAwaitsReclaim(t *testing.T) {
+	now := time.Now()
+	pools := tide.Pools{tide.Resolve(sandbox.Pool("main", "0", "0"))}
+	for name, c := range map[string]struct {
+		record   tide.Record
+		cpu      string
+		selector map[string]string
+		age      time.Duration
+		want     bool
+	}{
+		"a lent node":            {record: tide.Record{State: tide.Offline}, cpu: "4", want: true},
+		"as it will be labelled": {record: tide.Record{State: tide.Reclaiming}, cpu: "4", selector: map[string]string{v1alpha1.LabelNodeType: "online"}, want: true},
+		"not an online node":     {record: tide.Record{State: tide.Online}, cpu: "4"},
+		"not a reserve":          {record: tide.Record{State: tide.Offline, Reserve: tide.OfflineSide}, cpu: "4"},
+		"not a small node":       {record: tide.Record{State: tide.Offline}, cpu: "5"},
+		"not another kind":       {record: tide.Record{State: tide.Offline}, cpu: "4", selector: map[string]string{"disk": "tape"}},
+		"not for ever":           {record: tide.Record{State: tide.Offline}, cpu: "4", age: time.Minute},
+	} {
+		c.record.Pool = "main"
+		node := pools[0].Mark(tide.NewNode(sandbox.Node("n", "main", 4), nil), c.record, false)
+		pod := &corev1.Pod{Spec: sandbox.OnlinePod("web", c.cpu).Spec}
+		pod.CreationTimestamp.Time, pod.Spec.NodeSelector = now.Add(-c.age), c.selector
+		if _, got := pools.AwaitsReclaim(pod, slices.Values([]*corev1.Node{node}), now); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// ErrStale means that a step must not be carried out, and that a new plan is needed.
+var ErrStale = errors.New("the plan was made from a stale view")
+
+// Live reads the cluster past every cache.
+type Live interface {
+	Pool(name string) (*v1alpha1.TideNodePool, error)
+	Node(name string) (*corev1.Node, error)
+	// PodsOn lists the unfinished pods of a node, or for "", those that have none.
+	PodsOn(node string) ([]*tide.Pod, error)
+}
+
+// Confirm looks again before a step that a stale view would make harmful. An error in looking
+// counts as a change.
+func (s *Snapshot) Confirm(step *Step, live Live) error {
+	var errs []error
+	if step.Turns() {
+		errs = append(errs, isEmpty(step.Node, live))
+	}
+	if step.Lends() {
+		errs = append(errs, poolStands(s.Pools.Named(step.Pool), live), noNewPods("", s.Pending, live))
+	}
+	for _, e := range step.Evictions {
+		if e.Place != nil {
+			errs = append(errs, nodeStands(step.Node, live), nodeStands(e.Place, live))
+		}
+		if e.Witness != nil {
+			errs = append(errs, serves(e.Witness, live))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("%w: %w", ErrStale, err)
+	}
+	return nil
+}
+
+// isEmpty catches a pod that was bound while the taint was on its way to the scheduler.
+func isEmpty(node *tide.Node, live Live) error {
+	pods, err := live.PodsOn(node.Name)
+	if i := slices.IndexFunc(pods, func(pod *tide.Pod) bool { return holds(pod, node.Record) }); i >= 0 {
+		return fmt.Errorf("pod %s is on %s", pods[i].Key(), node.Name)
+	}
+	return err
+}
+
+func poolStands(pool *tide.Pool, live Live) error {
+	current, err := live.Pool(pool.Name)
+	if err == nil && (current.UID != pool.Object.UID || current.Generation != pool.Object.Generation) {
+		return fmt.Errorf("pool %s has been edited", pool.Name)
+	}
+	return err
+}
+
+// nodeStands checks that a node is as the plan saw it, and has been given no pod since.
+func nodeStands(node *tide.Node, live Live) error {
+	current, err := live.Node(node.Name)
+	if err != nil {
+		return err
+	}
+	if !tide.SameNode(current, node.Node) {
+		return fmt.Errorf("node %s has changed", node.Name)
+	}
+	return noNewPods(node.Name, node.Pods, live)
+}
+
+// noNewPods ignores offline pods, which take no room from a service.
+func noNewPods(node string, known []*tide.Pod, live Live) error {
+	seen := sets.New[types.UID]()
+	for _, pod := range known {
+		seen.Insert(pod.UID)
+	}
+	pods, err := live.PodsOn(node)
+	if i := slices.IndexFunc(pods, func(pod *tide.Pod) bool { return pod.Side != tide.OfflineSide && !seen.Has(pod.UID) }); i >= 0 {
+		return fmt.Errorf("pod %s is new", pods[i].Key())
+	}
+	return err
+}
+
+// serves stands in for the budget that a service does not have.
+func serves(replica *tide.Pod, live Live) error {
+	pods, err := live.PodsOn(replica.Spec.NodeName)
+	if err == nil && !slices.ContainsFunc(pods, func(pod *tide.Pod) bool { return pod.UID == replica.UID && pod.Ready }) {
+		return fmt.Errorf("replica %s is not ready", replica.Key())
+	}
+	return err
+}

@@ -1,0 +1,176 @@
+// Package plantest is a cluster in memory, for tests and benchmarks of the planner.
+package plantest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/sandbox"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/fit"
+	"tidegate.dev/tidegate/pkg/tide/plan"
+)
+
+// World holds objects by name. They are replaced, never changed, so that a Clone is a stale view.
+type World struct {
+	Now   time.Time
+	Spec  *v1alpha1.TideNodePool
+	Nodes map[string]*corev1.Node
+	Pods  map[string]*corev1.Pod
+	// MinAvailable holds the budget of each app that has one.
+	MinAvailable map[string]int32
+	serial       int
+}
+
+// New returns a world with one pool, "main", that has no reserves or headroom and lends at once.
+func New() *World {
+	return &World{
+		Now: time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC), Spec: sandbox.Pool("main", "0", "0"),
+		Nodes: map[string]*corev1.Node{}, Pods: map[string]*corev1.Pod{}, MinAvailable: map[string]int32{},
+	}
+}
+
+// Filters returns the scheduler's filters for a cluster with no volumes or devices.
+func Filters(t testing.TB) *fit.Filters {
+	t.Helper()
+	client := fake.NewClientset()
+	factory := informers.NewSharedInformerFactory(client, 0)
+	filters, err := fit.New(t.Context(), client, factory)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filters
+}
+
+// Clone returns the world as it stands.
+func (w *World) Clone() *World {
+	out := *w
+	out.Nodes, out.Pods, out.MinAvailable = maps.Clone(w.Nodes), maps.Clone(w.Pods), maps.Clone(w.MinAvailable)
+	return &out
+}
+
+// EditPool changes the spec and its generation.
+func (w *World) EditPool(edit func(*v1alpha1.TideNodePoolSpec)) {
+	w.Spec = w.Spec.DeepCopy()
+	w.Spec.Generation++
+	edit(&w.Spec.Spec)
+}
+
+// PutNode stores a node under a new resourceVersion.
+func (w *World) PutNode(node *corev1.Node) {
+	w.serial++
+	node.ResourceVersion = strconv.Itoa(w.serial)
+	w.Nodes[node.Name] = node
+}
+
+// EditNode changes a copy of a node.
+func (w *World) EditNode(name string, edit func(*corev1.Node)) {
+	node := w.Nodes[name].DeepCopy()
+	edit(node)
+	w.PutNode(node)
+}
+
+// EditPod changes a copy of a pod.
+func (w *World) EditPod(name string, edit func(*corev1.Pod)) {
+	w.Pods[name] = w.Pods[name].DeepCopy()
+	edit(w.Pods[name])
+}
+
+// AddNodes adds members that have been in a state for an hour, or if it is a handover, for a second.
+func (w *World) AddNodes(state tide.State, cpus int, names ...string) {
+	record := tide.Record{Pool: w.Spec.Name, State: state, Since: w.Now.Add(-time.Hour), Keep: state.InHandover()}
+	if state.InHandover() {
+		record.Since = w.Now.Add(-time.Second)
+	}
+	pool := tide.Resolve(w.Spec)
+	for _, name := range names {
+		w.PutNode(pool.Mark(tide.NewNode(sandbox.Node(name, w.Spec.Name, cpus), nil), record, false))
+	}
+}
+
+// AddPods adds a replica for each node: ready for a minute on it, or for "", unschedulable.
+func (w *World) AddPods(template corev1.PodTemplateSpec, nodes ...string) (names []string) {
+	app, since := template.Labels["app"], metav1.NewTime(w.Now.Add(-time.Minute))
+	for _, node := range nodes {
+		w.serial++
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		pod.Namespace, pod.Name = metav1.NamespaceDefault, fmt.Sprintf("%s-%d", app, w.serial)
+		pod.UID, pod.CreationTimestamp, pod.Spec.NodeName = types.UID(pod.Name), since, node
+		if pod.OwnerReferences == nil {
+			pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: app, UID: types.UID(app), Controller: new(true)}}
+		}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		if node == "" {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+		}
+		w.Pods[pod.Name], names = pod, append(names, pod.Name)
+	}
+	return names
+}
+
+// Ready counts an app's ready pods.
+func (w *World) Ready(app string) (n int32) {
+	for _, pod := range w.Pods {
+		if pod.Labels["app"] == app && tide.Ready(pod) {
+			n++
+		}
+	}
+	return n
+}
+
+// Snapshot digests the world as the controller would.
+func (w *World) Snapshot() plan.Snapshot {
+	s := plan.Snapshot{Pools: tide.Pools{tide.Resolve(w.Spec)}}
+	byNode := map[string][]*tide.Pod{}
+	for _, name := range slices.Sorted(maps.Keys(w.Pods)) {
+		pod := w.Pods[name]
+		byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], s.Pools.NewPod(pod))
+	}
+	s.Pending = byNode[""]
+	for _, name := range slices.Sorted(maps.Keys(w.Nodes)) {
+		s.Nodes = append(s.Nodes, tide.NewNode(w.Nodes[name], byNode[name]))
+	}
+	for app, least := range w.MinAvailable {
+		ready := w.Ready(app)
+		s.Budgets = append(s.Budgets, &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: app},
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}},
+			Status:     policyv1.PodDisruptionBudgetStatus{CurrentHealthy: ready, DesiredHealthy: least, DisruptionsAllowed: max(ready-least, 0)},
+		})
+	}
+	return s
+}
+
+// Pool implements plan.Live.
+func (w *World) Pool(string) (*v1alpha1.TideNodePool, error) { return w.Spec, nil }
+
+// Node implements plan.Live.
+func (w *World) Node(name string) (*corev1.Node, error) {
+	if w.Nodes[name] == nil {
+		return nil, fmt.Errorf("there is no node %s", name)
+	}
+	return w.Nodes[name], nil
+}
+
+// PodsOn implements plan.Live.
+func (w *World) PodsOn(node string) (pods []*tide.Pod, _ error) {
+	pools := tide.Pools{tide.Resolve(w.Spec)}
+	for _, pod := range w.Pods {
+		if pod.Spec.NodeName == node {
+			pods = append(pods, pools.NewPod(pod))
+		}
+	}
+	return pods, nil
+}
