@@ -28,6 +28,15 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
+  # UnitedDeployments and Rollouts.
+  - {apiGroups: [tidegate.dev], resources: [uniteddeployments, rollouts], verbs: [get, list, watch, patch]}
+  - {apiGroups: [tidegate.dev], resources: [uniteddeployments/status, uniteddeployments/finalizers, rollouts/status], verbs: [update]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, controllerrevisions], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [apps.kruise.io], resources: [clonesets, statefulsets], verbs: [get, list, watch, create, update, patch, delete]}
+  # To label reserved pods, and to make the pods of a podList go first.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  # A canary metric's query, and the Service behind a webhook.
+  - {apiGroups: [""], resources: [configmaps, services], verbs: [get]}
   # To check who asks for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -2,6 +2,8 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - crds/tidegate.dev_tidenodepools.yaml
+  - crds/tidegate.dev_uniteddeployments.yaml
+  - crds/tidegate.dev_rollouts.yaml
   - namespace.yaml
   - controller-rbac.yaml
   - controller.yaml

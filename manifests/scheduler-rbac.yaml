@@ -12,7 +12,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: tidegate-scheduler}
 rules:
-  - {apiGroups: [tidegate.dev], resources: [tidenodepools], verbs: [list, watch]}
+  - {apiGroups: [tidegate.dev], resources: [tidenodepools, uniteddeployments], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
 ---
 # Kubernetes keeps this role in step with what a scheduler of its version needs.

@@ -48,10 +48,45 @@ const (
 	AnnotationDoNotDisrupt = "tidegate.dev/do-not-disrupt"
 )
 
+// Keys on a UnitedDeployment, its children and their pods.
+const (
+	// LabelUnitedDeployment names the owner of a child, a pod or a revision.
+	LabelUnitedDeployment = "tidegate.dev/united-deployment"
+	// LabelSubset names the subset of a child or a pod.
+	LabelSubset = "tidegate.dev/subset-name"
+	// LabelRevision is the full name of the revision that a child or a pod runs.
+	LabelRevision = "tidegate.dev/controller-revision-hash"
+	// LabelPlacement is a hash of the subset's term, tolerations and patch, as a child or a pod has them.
+	LabelPlacement = "tidegate.dev/subset-hash"
+	// LabelReservedPod is "true" on a pod that another stands in for, and "false" on the rest.
+	LabelReservedPod = "tidegate.dev/united-deployment-reserved-pod"
+	// AnnotationSubsetPatch on a child is the patch that it was made with.
+	AnnotationSubsetPatch = "tidegate.dev/subset-patch"
+	// AnnotationGrant on a UnitedDeployment is a Rollout's JSON word on which revisions may run.
+	AnnotationGrant = "tidegate.dev/grant"
+)
+
+// LabelComponent names the component of a workload that a Rollout has made or taken over.
+const LabelComponent = "tidegate.dev/component"
+
+// Annotations that steer a Rollout. They are not in its spec, so reapplying the manifests keeps them.
+const (
+	// AnnotationPaused set to "true" pauses it as spec.rolloutPlan.paused does.
+	AnnotationPaused = "tidegate.dev/paused"
+	// AnnotationPromote is "RUN/N". It lets the run whose status.run is RUN go on to batch N, or for "RUN/all", to the end.
+	AnnotationPromote = "tidegate.dev/promote"
+	// AnnotationAbort aborts the run whose status.run it holds.
+	AnnotationAbort = "tidegate.dev/abort"
+	// AnnotationRetry restarts the failed run whose status.run it holds.
+	AnnotationRetry = "tidegate.dev/retry"
+)
+
 // Keys of other projects that Tidegate reads or sets.
 const (
 	// LabelPodGroup names a pod's scheduler-plugins PodGroup.
 	LabelPodGroup = "scheduling.x-k8s.io/pod-group"
+	// LabelOAMComponent names the component of a KubeVela revision.
+	LabelOAMComponent = "controller.oam.dev/component"
 
 	AnnotationKarpenterDoNotDisrupt = "karpenter.sh/do-not-disrupt"
 	AnnotationSafeToEvict           = "cluster-autoscaler.kubernetes.io/safe-to-evict"

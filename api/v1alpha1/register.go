@@ -13,6 +13,8 @@ var GroupVersion = schema.GroupVersion{Group: "tidegate.dev", Version: "v1alpha1
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&TideNodePool{}, &TideNodePoolList{},
+		&UnitedDeployment{}, &UnitedDeploymentList{},
+		&Rollout{}, &RolloutList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

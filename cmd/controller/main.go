@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -29,10 +30,12 @@ import (
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/internal/version"
+	rolloutcontroller "tidegate.dev/tidegate/pkg/rollout/controller"
 	tidecontroller "tidegate.dev/tidegate/pkg/tide/controller"
+	unitedcontroller "tidegate.dev/tidegate/pkg/united/controller"
 )
 
-var allControllers = []string{"tidenodepool"}
+var allControllers = []string{"tidenodepool", "uniteddeployment", "rollout"}
 
 type options struct {
 	kubeconfig     string
@@ -45,6 +48,7 @@ type options struct {
 	metricsSecure  bool
 	probeAddress   string
 	pprofAddress   string
+	allowedHosts   []string
 }
 
 func main() {
@@ -64,6 +68,8 @@ func main() {
 	flags.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS, to callers that may get /metrics.")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address for /healthz and /readyz, or 0 for none.")
 	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0", "Address for profiles, which are not authenticated, or 0 for none.")
+	flags.StringSliceVar(&o.allowedHosts, "rollout-allowed-hosts", nil,
+		"Hosts that any Rollout's webhooks and metrics may call, as host, host:port or *.suffix, besides the Services of its own namespace.")
 	os.Exit(cli.Run(cmd))
 }
 
@@ -92,9 +98,14 @@ func (o *options) run(ctx context.Context) error {
 	// The scheduler's filters need a client-go factory, so pods and nodes are cached there alone.
 	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(tidecontroller.Strip))
 
-	if slices.Contains(o.controllers, "tidenodepool") {
-		if err := tidecontroller.Setup(ctx, mgr, clientset, factory); err != nil {
-			return err
+	setups := map[string]func() error{
+		"tidenodepool":     func() error { return tidecontroller.Setup(ctx, mgr, clientset, factory) },
+		"uniteddeployment": func() error { return unitedcontroller.Setup(ctx, mgr, factory) },
+		"rollout":          func() error { return rolloutcontroller.Setup(mgr, factory, o.allowedHosts) },
+	}
+	for name := range sets.New(o.controllers...) {
+		if err := setups[name](); err != nil {
+			return fmt.Errorf("setting up the %s controller: %w", name, err)
 		}
 	}
 

@@ -30,6 +30,10 @@ spec:
       {{ $ready := "True" }}{{ if eq (index .spec.containers 0).image "broken" }}{{ $ready = "False" }}{{ end }}
       phase: Running
       startTime: "{{ Now }}"
+      containerStatuses:
+      {{- range .spec.containers }}
+        - {name: "{{ .name }}", image: "{{ .image }}", imageID: "", restartCount: 0, ready: {{ eq $ready "True" }}, state: {running: {startedAt: "{{ Now }}"}}}
+      {{- end }}
       conditions:
         - {type: Ready, status: "{{ $ready }}", lastTransitionTime: "{{ Now }}"}
 ---
@@ -59,8 +63,39 @@ spec:
   selector:
     matchExpressions:
       - {key: '(.metadata.deletionGracePeriodSeconds // 0) > 0 | tostring', operator: In, values: ["true"]}
+      - {key: '.metadata.labels["batch.kubernetes.io/job-name"]', operator: DoesNotExist}
   delay:
     durationMilliseconds: 200
     durationFrom:
       expressionFrom: 'if .metadata.annotations["sandbox.tidegate.dev/slow-to-stop"] then .metadata.deletionTimestamp else "200ms" end'
+  next: {delete: true}
+---
+# A kubelet ends a pod before it deletes it, and the Job controller waits for that.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: job-pod-stops}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: Exists}
+      - {key: '.metadata.labels["batch.kubernetes.io/job-name"]', operator: Exists}
+      - {key: .status.phase, operator: In, values: [Pending, Running]}
+  delay: {durationMilliseconds: 200}
+  next:
+    statusTemplate: |
+      phase: Failed
+      conditions:
+        - {type: Ready, status: "False", reason: PodFailed, lastTransitionTime: "{{ Now }}"}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: job-pod-goes}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: '(.metadata.deletionGracePeriodSeconds // 0) > 0 | tostring', operator: In, values: ["true"]}
+      - {key: '.metadata.labels["batch.kubernetes.io/job-name"]', operator: Exists}
+      - {key: .status.phase, operator: In, values: [Succeeded, Failed]}
   next: {delete: true}

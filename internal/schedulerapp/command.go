@@ -14,6 +14,7 @@ import (
 	"tidegate.dev/tidegate/internal/version"
 	"tidegate.dev/tidegate/pkg/plugins/gang"
 	"tidegate.dev/tidegate/pkg/plugins/tidenodepool"
+	"tidegate.dev/tidegate/pkg/plugins/unitedsubset"
 	"tidegate.dev/tidegate/pkg/tide/fit"
 )
 
@@ -23,6 +24,7 @@ func NewCommand() *cobra.Command {
 	cmd := app.NewSchedulerCommand(
 		app.WithPlugin(tidenodepool.Name, tidenodepool.New),
 		app.WithPlugin(tidenodepool.QueueSortName, tidenodepool.NewQueueSort),
+		app.WithPlugin(unitedsubset.Name, unitedsubset.New),
 		app.WithPlugin(gang.Name, gang.New),
 	)
 	cmd.Use = "scheduler"

@@ -12,6 +12,7 @@ import (
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/plugins/gang"
 	"tidegate.dev/tidegate/pkg/plugins/tidenodepool"
+	"tidegate.dev/tidegate/pkg/plugins/unitedsubset"
 )
 
 // defaultPlugins go before upstream's, so that their reasons are the ones that users read, and so
@@ -19,6 +20,7 @@ import (
 var defaultPlugins = []configv1.Plugin{
 	{Name: gang.Name},
 	{Name: tidenodepool.Name, Weight: new(int32(tidenodepool.Weight))},
+	{Name: unitedsubset.Name, Weight: new(int32(unitedsubset.Weight))},
 }
 
 // InstallDefaults makes SetDefaults the defaulting of every scheduler configuration in this process.

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
 )
 
 // awaitMargin covers the writes and watches around a reclaim.
@@ -41,6 +43,13 @@ func (ps Pools) AwaitsReclaim(pod *corev1.Pod, nodes iter.Seq[*corev1.Node], now
 		}
 	}
 	return time.Time{}, false
+}
+
+// StillReclaiming returns an Online node whose room has yet to be used, as AwaitsReclaim should see it.
+func StillReclaiming(node *corev1.Node) *corev1.Node {
+	out := *node
+	out.Annotations = map[string]string{v1alpha1.AnnotationState: string(Reclaiming)}
+	return &out
 }
 
 func holds(node *corev1.Node, requests corev1.ResourceList) bool {

@@ -20,6 +20,7 @@ func TestTideFollowsTheService(t *testing.T) {
 	r := rig.Alone(t)
 	r.AddNodes(6, 4)
 	r.AddPool("10%", "25%")
+	r.AwaitSides(1, 5)
 	r.Deploy(20, sandbox.OfflinePod("batch", "1"))
 	for _, scheduler := range []string{corev1.DefaultSchedulerName, v1alpha1.SchedulerName} {
 		template := sandbox.OnlinePod(scheduler, "1")

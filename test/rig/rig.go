@@ -30,7 +30,7 @@ import (
 )
 
 // patience is how long a condition may take. It is far above what any needs, for slow machines.
-const patience = 90 * time.Second
+const patience = 60 * time.Second
 
 // Root is the root of the checkout.
 func Root() string {
@@ -95,8 +95,9 @@ func Alone(t testing.TB, controllerArgs ...string) *Rig {
 // In gives a test its part of a cluster that others use too.
 func In(t testing.TB, c *Cluster) *Rig {
 	t.Helper()
-	r := newRig(t, c)
-	t.Cleanup(r.clear)
+	var r *Rig
+	t.Cleanup(func() { r.clear() }) // after a failure has been described
+	r = newRig(t, c)
 	return r
 }
 
@@ -116,8 +117,8 @@ func newRig(t testing.TB, c *Cluster) *Rig {
 // clear removes what would otherwise keep the shared cluster busy.
 func (r *Rig) clear() {
 	ctx := context.Background()
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}} {
-		r.Must(r.Client.DeleteAllOf(ctx, kind, client.InNamespace(r.Name)))
+	for _, kind := range []client.Object{&v1alpha1.Rollout{}, &v1alpha1.UnitedDeployment{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}} {
+		r.Must(r.Client.DeleteAllOf(ctx, kind, client.InNamespace(r.Name), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 	}
 	r.Must(r.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(r.Name), client.GracePeriodSeconds(0)))
 	r.Must(r.Client.DeleteAllOf(ctx, &corev1.Node{}, client.MatchingLabels{sandbox.PoolLabel: r.Name}))
@@ -126,12 +127,20 @@ func (r *Rig) clear() {
 
 // describe is what a failed test prints.
 func (r *Rig) describe() string {
-	pods, _ := r.kubectl(context.Background(), "get", "pods,deployments,statefulsets", "-o=wide")
+	pods, _ := r.kubectl(context.Background(), "get", "pods,deployments,statefulsets", "-o=wide", "--no-headers")
 	events, _ := r.kubectl(context.Background(), "get", "events", "--field-selector=type=Warning")
 	nodes, _ := r.kubectl(context.Background(), "get", "nodes", "-l", sandbox.PoolLabel+"="+r.Name,
 		`-o=custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key,RECORD:.metadata.annotations.tidegate\.dev/record`)
 	passed, _ := r.kubectl(context.Background(), "get", "tnp", r.Name, "-o=jsonpath={.status.passedOver}")
-	return fmt.Sprintf("\n%.4000s\n%.2000s\n%.4000s\n%s\ncontroller:\n%s\nscheduler:\n%s", pods, events, nodes, passed, r.Controller.Tail(12), r.Scheduler.Tail(3))
+	statuses, _ := r.kubectl(context.Background(), "get", "ud,rollouts", `-o=jsonpath={range .items[*]}{.metadata.annotations}{.status}{"\n"}{end}`)
+	var logged []string
+	for line := range strings.Lines(r.Controller.Tail(5000)) {
+		if strings.Contains(line, r.Name) {
+			logged = append(logged, fmt.Sprintf("%.300s\n", strings.TrimSpace(line)))
+		}
+	}
+	return fmt.Sprintf("\n%.4000s\n%.2000s\n%.4000s\n%s\n%.6000s\ncontroller:\n%s\nscheduler:\n%s",
+		pods, events, nodes, passed, statuses, strings.Join(logged[max(0, len(logged)-12):], ""), r.Scheduler.Tail(3))
 }
 
 // Must fails the test on an error.

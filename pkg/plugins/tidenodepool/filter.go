@@ -20,6 +20,7 @@ const (
 	ErrReasonReclaiming = "node(s) were being reclaimed for services"
 	ErrReasonOnline     = "node(s) were online, for services"
 	ErrReasonPressure   = "node(s) were under pressure"
+	ErrReasonPromised   = "node(s) were making room for an online pod"
 	ErrReasonNoPool     = "node(s) were in no TideNodePool that takes this offline pod"
 )
 
@@ -84,8 +85,12 @@ func (s *subject) rejection(node *corev1.Node) string {
 	}
 }
 
-func (s *subject) verdict(node *corev1.Node) *fwk.Status {
-	if why := s.rejection(node); why != "" {
+func (pl *Plugin) verdict(s *subject, node *corev1.Node) *fwk.Status {
+	why := s.rejection(node)
+	if why == "" && s.side == tide.OfflineSide && s.pools.Of(node).StateOf(node) == tide.Online && pl.promised(node.Name) {
+		why = ErrReasonPromised
+	}
+	if why != "" {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
 	}
 	return nil
@@ -106,7 +111,7 @@ func (*Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
 // Filter rejects nodes of the other side, nodes in handover, and for offline pods nodes under pressure.
 func (pl *Plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	return pl.subjectOf(state, pod).verdict(node.Node())
+	return pl.verdict(pl.subjectOf(state, pod), node.Node())
 }
 
 // PreBindPreFlight makes the pre-bind check itself when the bind follows at once. Asking for
@@ -125,13 +130,14 @@ func (pl *Plugin) PreBind(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, 
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
-	return newSubject(pl.pools(), pod).verdict(node)
+	return pl.verdict(newSubject(pl.pools(), pod), node)
 }
 
 // EventsToRegister retries a pod the moment that a node turns its way.
 func (pl *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint}, QueueingHintFn: pl.afterNodeChange},
+		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Add}, QueueingHintFn: afterBind},
 		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.UpdatePodLabel}},
 	}, nil
 }

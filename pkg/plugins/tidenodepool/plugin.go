@@ -30,6 +30,7 @@ type Plugin struct {
 	handle fwk.Handle
 	pools  func() tide.Pools
 	nodes  corelisters.NodeLister
+	pods   cache.Indexer
 	// offlineOnly is upstream's preemption, limited to offline victims.
 	offlineOnly *defaultpreemption.DefaultPreemption
 }
@@ -71,6 +72,9 @@ func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, 
 func NewWithPools(ctx context.Context, handle fwk.Handle, pools func() tide.Pools) (*Plugin, error) {
 	pl := &Plugin{handle: handle, pools: pools, nodes: handle.SharedInformerFactory().Core().V1().Nodes().Lister()}
 	var err error
+	if pl.pods, err = indexNominations(handle.SharedInformerFactory().Core().V1().Pods().Informer()); err != nil {
+		return nil, err
+	}
 	pl.offlineOnly, err = pl.newPreemption(ctx)
 	return pl, err
 }

@@ -47,7 +47,7 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 	if s.side != tide.OfflineSide {
 		until, awaits := s.pools.AwaitsReclaim(pod, func(yield func(*corev1.Node) bool) {
 			for _, node := range nodes {
-				if !yield(node.Node()) {
+				if !yield(s.clearing(node)) {
 					return
 				}
 			}
@@ -64,6 +64,16 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 		}
 	}
 	return nil, stop
+}
+
+// clearing counts a node as Reclaiming while an offline pod that came late still stops on it.
+func (s *subject) clearing(node fwk.NodeInfo) *corev1.Node {
+	if s.rejection(node.Node()) == "" && slices.ContainsFunc(node.GetPods(), func(info fwk.PodInfo) bool {
+		return info.GetPod().DeletionTimestamp != nil && s.pools.SideOf(info.GetPod()) == tide.OfflineSide
+	}) {
+		return tide.StillReclaiming(node.Node())
+	}
+	return node.Node()
 }
 
 // mayFindVictim spares a surge, and a long batch queue, the cost of a preemption that cannot succeed.

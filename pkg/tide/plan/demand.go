@@ -137,6 +137,9 @@ func (p *planner) packOnComingRoom(demand []*group) []*group {
 			}
 		}
 	}
+	if slices.ContainsFunc(demand, func(g *group) bool { return g.sample.Coupled }) {
+		coming = append(coming, p.targets.hosts...) // a spread may need both by turns
+	}
 	return p.firstFit(coming).pack(demand)
 }
 

@@ -16,6 +16,8 @@ import (
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
+const onlyReplica = "is its service's only replica and has no PodDisruptionBudget"
+
 // pinned says why an online pod may never be moved, or returns "".
 func (p *planner) pinned(pod *tide.Pod, pl *pool) string {
 	switch {
@@ -35,7 +37,7 @@ func (p *planner) pinned(pod *tide.Pod, pl *pool) string {
 	case len(budgets) > 1:
 		return "is selected by more than one PodDisruptionBudget"
 	case len(budgets) == 0 && p.workloadOf(pod).replicas < 2:
-		return "is its service's only replica and has no PodDisruptionBudget"
+		return onlyReplica
 	}
 	return ""
 }

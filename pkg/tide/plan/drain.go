@@ -102,10 +102,11 @@ func (p *planner) continueDrains(pl *pool) {
 	moves := map[*host][]move{}
 	for _, h := range lending {
 		why := obstacle(h, func(pod *tide.Pod) string {
-			if w := p.workloadOf(pod); w.replicas+w.draining > 1 && w.draining > 0 && len(p.budgets.of(pod)) == 0 {
+			why := p.pinned(pod, pl)
+			if why == onlyReplica && p.workloadOf(pod).draining > 0 {
 				return "" // it is alone only until its sibling is replaced
 			}
-			return p.pinned(pod, pl)
+			return why
 		})
 		if why == "" {
 			moves[h], why = p.vacate(h, false)

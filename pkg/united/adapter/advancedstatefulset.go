@@ -1,0 +1,30 @@
+package adapter
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// advancedStatefulSet is OpenKruise's StatefulSet, which gets past unready pods by itself.
+type advancedStatefulSet struct{ statefulSet }
+
+func init() { registry = append(registry, advancedStatefulSet{}) }
+
+func (advancedStatefulSet) Kind() schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: "apps.kruise.io", Version: "v1beta1", Kind: "StatefulSet"}
+}
+
+func (advancedStatefulSet) Template(t *v1alpha1.SubsetTemplate) *v1alpha1.WorkloadTemplate {
+	return t.AdvancedStatefulSetTemplate
+}
+
+func (advancedStatefulSet) Observe(obj *unstructured.Unstructured) Status {
+	return observe(obj, "FailedCreatePod", "FailedUpdatePod")
+}
+
+func (advancedStatefulSet) Blocking(*unstructured.Unstructured, []*corev1.Pod) []*corev1.Pod {
+	return nil
+}

@@ -1,0 +1,51 @@
+package adapter
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// cloneSet is OpenKruise's CloneSet.
+type cloneSet struct{}
+
+func init() { registry = append(registry, cloneSet{}) }
+
+func (cloneSet) Kind() schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: "apps.kruise.io", Version: "v1alpha1", Kind: "CloneSet"}
+}
+
+func (cloneSet) Template(t *v1alpha1.SubsetTemplate) *v1alpha1.WorkloadTemplate {
+	return t.CloneSetTemplate
+}
+
+// Check allows replicas and a partition, and Configure replaces them, as in OpenKruise.
+func (cloneSet) Check(*unstructured.Unstructured) error { return nil }
+
+func (cloneSet) InPlace() bool { return true }
+
+func (cloneSet) Pace(_ *unstructured.Unstructured, replicas int) Pace { return Pace{Surge: replicas} }
+
+func (cloneSet) Configure(obj *unstructured.Unstructured, s Settings) error {
+	set := func(field string, n int) error { return setNumber(obj, n, "spec", "updateStrategy", field) }
+	err := errors.Join(setNumber(obj, s.Replicas, "spec", "replicas"), set("partition", s.Partition))
+	switch {
+	case s.Moving:
+		// CloneSet refuses a surge together with InPlaceOnly.
+		return errors.Join(err, set("maxUnavailable", s.Spare), set("maxSurge", max(s.Replicas, 1)),
+			unstructured.SetNestedField(obj.Object, "ReCreate", "spec", "updateStrategy", "type"))
+	case s.Spare > 0:
+		return errors.Join(err, set("maxUnavailable", s.Spare))
+	}
+	return err
+}
+
+func (cloneSet) Observe(obj *unstructured.Unstructured) Status {
+	return observe(obj, "FailedScale", "FailedUpdate")
+}
+
+func (cloneSet) Blocking(*unstructured.Unstructured, []*corev1.Pod) []*corev1.Pod { return nil }

@@ -1,0 +1,53 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+// awaitsReclaim returns the tide's rule for pending pods. Pools and nodes are read only if it is asked.
+func (r *reconciler) awaitsReclaim(ctx context.Context, now time.Time) func(*corev1.Pod) bool {
+	look := sync.OnceValues(func() (tide.Pools, []*corev1.Node) {
+		var list v1alpha1.TideNodePoolList
+		if err := r.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+			log.FromContext(ctx).Error(err, "Listing pools")
+		}
+		var objs []*v1alpha1.TideNodePool
+		for i := range list.Items {
+			objs = append(objs, &list.Items[i])
+		}
+		pools := tide.ResolveAll(objs)
+		all, _ := r.nodes.List(labels.Everything()) // a lister cannot fail
+		var nodes []*corev1.Node
+		for _, node := range all {
+			if pools.Of(node) != nil {
+				nodes = append(nodes, settling(node, now))
+			}
+		}
+		return pools, nodes
+	})
+	return func(pod *corev1.Pod) bool {
+		pools, nodes := look()
+		_, awaits := pools.AwaitsReclaim(pod, slices.Values(nodes), now)
+		return awaits
+	}
+}
+
+// settling shows a node that has only just come back as still on its way, since the pods that
+// wait for it are marked unschedulable until the scheduler tries them again.
+func settling(node *corev1.Node, now time.Time) *corev1.Node {
+	if record := tide.RecordOf(node); record.State != tide.Online || !record.Joined.IsZero() || now.Sub(record.Since) > tide.StopMargin {
+		return node
+	}
+	return tide.StillReclaiming(node)
+}

@@ -1,0 +1,154 @@
+package united
+
+import (
+	"slices"
+
+	"tidegate.dev/tidegate/pkg/united/adapter"
+)
+
+// shortfall is how many of the total do not serve in the subset that they are allocated to.
+func (p *planner) shortfall() int {
+	short := p.total
+	for _, s := range p.subsets {
+		short -= min(s.serving(), s.allocated)
+	}
+	return max(short, 0)
+}
+
+// hold keeps serving pods in subsets that have lost replicas to others, until those are ready.
+// A plain scale-in holds none: no subset has gained.
+func (p *planner) hold() {
+	before := p.UnitedDeployment.Status.HeldReplicas
+	var owed int
+	for _, s := range p.subsets {
+		owed += int(before[s.name]) + max(0, s.allocated-s.current)
+	}
+	owed = min(owed, p.shortfall())
+	for _, s := range p.subsets {
+		s.held = max(0, min(s.current+int(before[s.name])-s.allocated, s.serving()-s.allocated, owed))
+		owed -= s.held
+	}
+}
+
+// outgoing picks the children that a release replaces, as opposed to an edit of the subset.
+func (p *planner) outgoing(s *subset, sl *slot) bool {
+	c := sl.child
+	return s.spec != nil && c != nil && sl.have > sl.want && c.Revision != p.target.Name && c.Placement == Placement(s.spec) &&
+		!c.Kind.InPlace() && c.Kind == p.target.Kind
+}
+
+// blocked counts a subset's new pods that have no room until old ones go.
+func (p *planner) blocked(s *subset) int {
+	return min(s.stuck, s.count(func(sl *slot) int {
+		if p.outgoing(s, sl) {
+			return max(0, sl.serving-sl.want)
+		}
+		return 0
+	}))
+}
+
+// standIn lets a full subset get through a release with no dip: another runs extra pods of the
+// stable revision, and for each that serves, an old pod may make room.
+func (p *planner) standIn() {
+	if p.stable == nil || p.stable.Kind.InPlace() {
+		return
+	}
+	before := p.UnitedDeployment.Status.StandInReplicas
+	short, need, running := p.shortfall(), 0, 0
+	for _, s := range p.subsets {
+		short, need, running = short-s.held, need+p.blocked(s), running+int(before[s.name])
+	}
+	if short > 0 && running > 0 {
+		// Pods that have made room are not back yet. If the release is broken, it stops here.
+		need = min(running, need+short)
+	}
+
+	hosts := p.subsets[:len(p.Spec.Topology.Subsets)]
+	extra := func(s *subset) int { return max(0, s.serving()-s.allocated-s.held) }
+	for _, s := range hosts {
+		s.standIns = min(int(before[s.name]), extra(s), need)
+		need -= s.standIns
+	}
+	if i := slices.IndexFunc(hosts, func(s *subset) bool { return !s.full }); i >= 0 {
+		hosts[i].standIns += need
+	}
+
+	credit := -short
+	for _, s := range hosts {
+		if s.standIns > 0 {
+			p.slotFor(s, p.stable).want += s.standIns
+			credit += min(s.standIns, extra(s))
+		}
+	}
+	for _, s := range hosts {
+		// Pods that are already missing here are covered too, or no further one could go.
+		if n := max(0, min(p.blocked(s), credit)); n > 0 {
+			s.covered, credit = n+max(0, s.allocated-s.serving()), credit-n
+		}
+	}
+}
+
+// pace is the template's own for a release, unless a Rollout sets it.
+func (p *planner) pace(s *subset) adapter.Pace {
+	switch {
+	case !slices.ContainsFunc(s.slots, func(sl *slot) bool { return p.outgoing(s, sl) }) && s.stopping == 0, s.held > 0:
+		return adapter.Pace{Surge: unlimited}
+	case p.grant == nil:
+		return p.target.Kind.Pace(p.target.Template, s.allocated)
+	case p.grant.DecreaseFirst:
+		return adapter.Pace{Unavailable: s.allocated, Recreate: true}
+	}
+	return adapter.Pace{Surge: unlimited}
+}
+
+// replace moves each child of a subset toward its aim, as far as it can without losing serving pods.
+func (p *planner) replace(s *subset) {
+	pace, size := p.pace(s), s.allocated+s.held+s.standIns
+	// A pod of the stable revision that does not serve yet is more likely to than its replacement.
+	hopeful := func(sl *slot) bool {
+		return p.stable != nil && (sl.revision == p.stable || sl.child != nil && sl.child.Revision == p.stable.Name)
+	}
+	spare := s.serving() - size + s.covered
+	spareHopes := spare + s.count(func(sl *slot) int {
+		if hopeful(sl) {
+			return sl.have - sl.serving
+		}
+		return 0
+	})
+
+	var releasing int
+	for _, sl := range s.slots {
+		sl.next = sl.have
+		var allowance int
+		if p.outgoing(s, sl) {
+			allowance = pace.Unavailable + s.reserved
+			releasing += sl.have - sl.want
+		}
+		idle := max(0, sl.have-max(sl.want, sl.serving))
+		if hopeful(sl) {
+			idle = max(0, min(idle, spareHopes+allowance))
+			spareHopes -= idle
+		}
+		if sl.next -= idle; sl.next <= sl.serving {
+			cut := max(0, min(sl.next-sl.want, spare+allowance))
+			sl.next, spare, spareHopes = sl.next-cut, spare-cut, spareHopes-cut
+		}
+	}
+
+	room := unlimited
+	switch {
+	case pace.Recreate && p.stable != p.target && (releasing > 0 || s.stopping > 0):
+		room = 0
+	case releasing > 0 && pace.Surge != unlimited:
+		room = size + pace.Surge - s.count(func(sl *slot) int { return sl.next })
+	}
+	for _, sl := range s.slots {
+		switch {
+		case sl.next >= sl.want:
+		case sl.revision == p.target:
+			sl.next += max(0, min(sl.want-sl.next, room))
+		default:
+			sl.next = sl.want
+		}
+	}
+}
