@@ -165,6 +165,17 @@ type Tide struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$') && duration(self) >= duration('0s')",message="must be a duration such as 30s or 5m, and at least 0s"
 	// +optional
 	ReclaimGrace *metav1.Duration `json:"reclaimGrace,omitempty"`
+	// Windows are recurring times for which nodes are online in advance.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Windows []Window `json:"windows,omitempty"`
+
+	// Forecast reclaims ahead of the rises that the pool's own history foretells.
+	// +kubebuilder:default={}
+	// +optional
+	Forecast Forecast `json:"forecast,omitzero"`
+
 	// Backfill lets offline pods of negative priority use spare room on online nodes.
 	// +kubebuilder:default=false
 	// +optional
@@ -173,4 +184,9 @@ type Tide struct {
 	// +kubebuilder:default=false
 	// +optional
 	Paused bool `json:"paused,omitempty"`
+
+	// DryRun reports in status.dryRun what would be done, and changes no node or pod. Nodes that are
+	// already lent stay so, and are not reclaimed.
+	// +optional
+	DryRun bool `json:"dryRun,omitempty"`
 }

@@ -50,9 +50,37 @@ type TideNodePoolStatus struct {
 	// +listType=atomic
 	// +optional
 	Surplus []SurplusStep `json:"surplus,omitempty"`
+	// NextReclaims are those that the windows and the forecast expect within a day, soonest first.
+	// +listType=atomic
+	// +optional
+	NextReclaims []ExpectedReclaim `json:"nextReclaims,omitempty"`
+
+	// Forecast is set while the forecast is enabled.
+	// +optional
+	Forecast *ForecastStatus `json:"forecast,omitempty"`
+
+	// DryRun is set while spec.tide.dryRun is.
+	// +optional
+	DryRun *DryRunStatus `json:"dryRun,omitempty"`
+
 	// Cluster describes the pool in the shape of Giant Swarm's StatusCluster.
 	// +optional
 	Cluster ClusterStatus `json:"cluster"`
+}
+
+// DryRunStatus is what the pool would do now.
+type DryRunStatus struct {
+	// Lend names the nodes that it would lend, once their surplus had lasted.
+	// +optional
+	Lend []string `json:"lend,omitempty"`
+	// Reclaim names those that it would take back.
+	// +optional
+	Reclaim []string `json:"reclaim,omitempty"`
+	// Evictions counts the pods that it would evict.
+	Evictions int32 `json:"evictions"`
+	// Evict names up to 100 of them.
+	// +optional
+	Evict []string `json:"evict,omitempty"`
 }
 
 // ReserveNodes names the nodes that stay on one side.

@@ -130,5 +130,5 @@ func (s *Sandbox) start(ctx context.Context, component, node string, args []stri
 	if err != nil {
 		return nil, err
 	}
-	return s.run(s.options.BinDir, component, append(args, "--kubeconfig="+kubeconfig)...)
+	return s.run(s.BinDir, component, append(args, "--kubeconfig="+kubeconfig)...)
 }

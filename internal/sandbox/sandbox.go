@@ -44,6 +44,7 @@ type Options struct {
 
 // Sandbox is a running cluster.
 type Sandbox struct {
+	Options
 	// Dir holds the data and the logs. Stop removes it.
 	Dir string
 	// Kubeconfig, Config, Client and Clientset are the administrator's.
@@ -53,7 +54,6 @@ type Sandbox struct {
 	Clientset  kubernetes.Interface
 	APIServer  *Process
 
-	options   Options
 	reaper    *reaper
 	mu        sync.Mutex
 	processes []*Process
@@ -61,7 +61,7 @@ type Sandbox struct {
 
 // Start brings up the control plane and installs the manifests. It starts none of Tidegate's binaries.
 func Start(ctx context.Context, o Options) (*Sandbox, error) {
-	s := &Sandbox{options: o}
+	s := &Sandbox{Options: o}
 	var err error
 	if s.Dir, err = os.MkdirTemp("", "tidegate-sandbox-"); err != nil {
 		return nil, err
@@ -89,8 +89,8 @@ func (s *Sandbox) Stop() {
 	_ = os.RemoveAll(s.Dir)
 }
 
-func (s *Sandbox) builtDir() string { return filepath.Join(s.options.BinDir, "kube") }
-func (s *Sandbox) kubeDir() string  { return cmp.Or(s.options.KubeDir, s.builtDir()) }
+func (s *Sandbox) builtDir() string { return filepath.Join(s.BinDir, "kube") }
+func (s *Sandbox) kubeDir() string  { return cmp.Or(s.KubeDir, s.builtDir()) }
 
 // Kubectl is the path of the kubectl that was built with the control plane.
 func (s *Sandbox) Kubectl() string { return filepath.Join(s.builtDir(), "kubectl") }

@@ -484,6 +484,34 @@ spec:
                     - PodsWaiting
                     - Always
                     type: string
+                  dryRun:
+                    description: |-
+                      DryRun reports in status.dryRun what would be done, and changes no node or pod. Nodes that are
+                      already lent stay so, and are not reclaimed.
+                    type: boolean
+                  forecast:
+                    default: {}
+                    description: Forecast reclaims ahead of the rises that the pool's
+                      own history foretells.
+                    properties:
+                      confidence:
+                        default: 90
+                        description: Confidence is the percentage of minutes in which
+                          the margin should cover the forecast's error.
+                        format: int32
+                        maximum: 99
+                        minimum: 50
+                        type: integer
+                      enabled:
+                        default: false
+                        description: Enabled starts to record the pool's load. The
+                          forecast acts after two days, if it finds a cycle.
+                        type: boolean
+                      replacesHeadroom:
+                        description: ReplacesHeadroom keeps no fixed headroom while
+                          the forecast is active.
+                        type: boolean
+                    type: object
                   headroom:
                     anyOf:
                     - type: integer
@@ -534,6 +562,60 @@ spec:
                         0s
                       rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+)$')
                         && duration(self) >= duration('0s')
+                  windows:
+                    description: Windows are recurring times for which nodes are online
+                      in advance.
+                    items:
+                      description: Window is a recurring time for which nodes are
+                        online in advance. Where windows overlap, the largest counts.
+                      properties:
+                        duration:
+                          description: Duration is how long it stays open.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90m or 10h, from a
+                              second to a year
+                            rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
+                              && duration(self) >= duration('1s') && duration(self)
+                              <= duration('8784h')
+                        minOnline:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: MinOnline is a node count, or a percentage
+                            of the pool rounded up. The online reserve counts toward
+                            it.
+                          maxLength: 16
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a count, or a whole percentage from 0%
+                              to 100%
+                            rule: 'type(self) == int ? self >= 0 && self <= 1000000
+                              : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                        schedule:
+                          description: Schedule is when it opens, as five cron fields
+                            or a name such as @daily.
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be five cron fields, such as 0 8 * * 1-5;
+                              the zone goes in timeZone
+                            rule: self.matches('^ *(@(yearly|annually|monthly|weekly|daily|midnight|hourly)|[-0-9A-Za-z*?,/]+(
+                              +[-0-9A-Za-z*?,/]+){4}) *$')
+                        timeZone:
+                          description: TimeZone is a name such as Europe/Berlin. Unset
+                            is UTC.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - duration
+                      - minOnline
+                      - schedule
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
             required:
             - nodeConfigs
@@ -742,6 +824,49 @@ spec:
                 - online
                 - reclaiming
                 type: object
+              dryRun:
+                description: DryRun is set while spec.tide.dryRun is.
+                properties:
+                  evict:
+                    description: Evict names up to 100 of them.
+                    items:
+                      type: string
+                    type: array
+                  evictions:
+                    description: Evictions counts the pods that it would evict.
+                    format: int32
+                    type: integer
+                  lend:
+                    description: Lend names the nodes that it would lend, once their
+                      surplus had lasted.
+                    items:
+                      type: string
+                    type: array
+                  reclaim:
+                    description: Reclaim names those that it would take back.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - evictions
+                type: object
+              forecast:
+                description: Forecast is set while the forecast is enabled.
+                properties:
+                  message:
+                    description: Message says what that means.
+                    type: string
+                  recentError:
+                    description: RecentError is the mean error of about the last day,
+                      in nodes.
+                    type: string
+                  state:
+                    description: State is Learning, NoCycle, Active or Unavailable.
+                    type: string
+                required:
+                - message
+                - state
+                type: object
               lendable:
                 additionalProperties:
                   anyOf:
@@ -761,6 +886,33 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: Lent is what the Offline tide nodes can allocate.
                 type: object
+              nextReclaims:
+                description: NextReclaims are those that the windows and the forecast
+                  expect within a day, soonest first.
+                items:
+                  description: ExpectedReclaim is a time by which a window or the
+                    forecast will want lent nodes back.
+                  properties:
+                    lastNode:
+                      description: LastNode is the last of them. They are taken in
+                        the order of their names.
+                      type: string
+                    nodes:
+                      description: Nodes is how many of the nodes that are lent now
+                        will have been taken by then.
+                      format: int32
+                      type: integer
+                    time:
+                      description: Time is when the reclaim starts.
+                      format: date-time
+                      type: string
+                  required:
+                  - lastNode
+                  - nodes
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.

@@ -33,7 +33,11 @@ type Pool struct {
 	Headroom, MaxDraining                 intstr.IntOrString
 	LendAfter, DrainTimeout, ReclaimGrace time.Duration
 	DrainWhen                             v1alpha1.DrainPolicy
-	Backfill, Paused                      bool
+	Backfill, Paused, DryRun              bool
+	Windows                               []Window
+	Forecast                              v1alpha1.Forecast
+	// ReclaimTime is how long before a node is needed its reclaim must start.
+	ReclaimTime time.Duration
 
 	nodes, offlinePods labels.Selector
 }
@@ -64,7 +68,17 @@ func Resolve(obj *v1alpha1.TideNodePool) *Pool {
 		DrainWhen:    cmp.Or(tide.DrainWhen, v1alpha1.DrainWhenPodsWaiting),
 		Backfill:     tide.Backfill,
 		Paused:       tide.Paused,
+		DryRun:       tide.DryRun,
+		Forecast:     tide.Forecast,
 		nodes:        labels.SelectorFromValidatedSet(nodes.NodeSelector),
+	}
+	p.ReclaimTime = p.ReclaimGrace + awaitMargin
+	for i, spec := range tide.Windows {
+		if w, err := parseWindow(spec); err == nil {
+			p.Windows = append(p.Windows, w)
+		} else {
+			p.Problem = fmt.Errorf("spec.tide.windows[%d].%w", i, err)
+		}
 	}
 	for signal, m := range map[Signal]*v1alpha1.StallMarks{CPUStall: marks.CPUStall, MemoryStall: marks.MemoryStall} {
 		if m != nil {
@@ -101,6 +115,15 @@ func (p *Pool) Reserves(nodes int) (online, offline int) {
 	reserve := p.Object.Spec.NodeConfigs.Reserve
 	online = min(Scale(reserve.Online, nodes, true), nodes)
 	return online, min(Scale(reserve.Offline, nodes, false), nodes-online)
+}
+
+// Lead is how far ahead the forecast looks. It learns of a minute only once that is over, so it
+// looks at least two ahead.
+func (p *Pool) Lead() time.Duration { return max(p.ReclaimTime, 2*time.Minute) }
+
+// Confidence is the forecast's, as a fraction.
+func (p *Pool) Confidence() float64 {
+	return float64(min(max(cmp.Or(p.Forecast.Confidence, 90), 50), 99)) / 100
 }
 
 // Deleting reports whether the pool is giving up its nodes.

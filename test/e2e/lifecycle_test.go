@@ -38,7 +38,7 @@ var foreignTaint = corev1.Taint{Key: "example.com/theirs", Value: "x", Effect: c
 
 func TestPoolLifeCycle(t *testing.T) {
 	r := shared(t)
-	nodes := r.AddNodes(6, 4, inZones("a", "a", "a", "b", "b", "b"), func(i int, n *corev1.Node) {
+	nodes := r.AddNodes(6, 4, rig.InZones("a", "a", "a", "b", "b", "b"), func(i int, n *corev1.Node) {
 		n.Labels["rack"], n.Spec.Taints = "1", []corev1.Taint{foreignTaint}
 		if i == 0 {
 			n.Labels["example.com/side"] = "theirs"

@@ -23,10 +23,6 @@ func wantGPU(t *corev1.PodTemplateSpec) {
 	t.Spec.Containers[0].Resources.Limits = corev1.ResourceList{gpuResource: resource.MustParse("1")}
 }
 
-func inZones(zones ...string) func(int, *corev1.Node) {
-	return func(i int, n *corev1.Node) { n.Labels[corev1.LabelTopologyZone] = zones[i%len(zones)] }
-}
-
 // lendAll adds a pool with one reserved node, and fills the others with one batch pod each.
 func lendAll(r *rig.Rig, nodes int, batch corev1.PodTemplateSpec, edits ...func(*v1alpha1.TideNodePoolSpec)) {
 	r.T.Helper()
@@ -68,7 +64,7 @@ func TestReclaimKnowsTheSchedulersConstraints(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := shared(t)
-			nodes := r.AddNodes(6, 4, inZones("a", "b", "c"), func(i int, n *corev1.Node) {
+			nodes := r.AddNodes(6, 4, rig.InZones("a", "b", "c"), func(i int, n *corev1.Node) {
 				if i == 4 {
 					n.Status.Allocatable[gpuResource], n.Status.Capacity[gpuResource] = resource.MustParse("2"), resource.MustParse("2")
 				}
@@ -126,7 +122,7 @@ func TestReclaimFreesAClaimedDevice(t *testing.T) {
 
 func TestLosingAZoneReclaimsAtOnce(t *testing.T) {
 	r := shared(t)
-	r.AddNodes(6, 4, inZones("a", "b"))
+	r.AddNodes(6, 4, rig.InZones("a", "b"))
 	r.AddPool("0", "0")
 	r.AwaitSides(0, 6)
 	r.Deploy(2, r.Online("web", "4"))

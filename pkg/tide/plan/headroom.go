@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -77,7 +78,9 @@ func (p *planner) measure(pl *pool) {
 	}
 	pl.need.load = demand.Share(pl.unit)
 	pl.need.byMemory = pl.need.load > pl.inNodes(demand)
-	pl.need.Size = SizeFor(pl.Pool, len(pl.members), pl.need.load)
+	pl.need.Size = SizeFor(pl.Pool, len(pl.members), pl.need.load, p.Forecasts[pl.Name].Outlook, p.now)
+	pl.Load = pl.need.load
+	p.wakeAt(pl.need.Until)
 	if strained {
 		pl.need.Capacity++
 	}
@@ -91,6 +94,11 @@ func (n *need) met(capacity float64, nodes int) bool {
 	return capacity >= n.Capacity-slack && nodes >= n.Nodes
 }
 
+// spares reports whether the pool can do without an online node's worth.
+func (n *need) spares(worth float64) bool {
+	return n.met(n.capacity-worth, n.nodes-1) && n.capacity-worth >= n.Soon-slack
+}
+
 // keepHeadroom takes nodes back until the pool has the size that it must.
 func (p *planner) keepHeadroom(pl *pool) {
 	p.measure(pl)
@@ -102,16 +110,35 @@ func (p *planner) keepHeadroom(pl *pool) {
 		return h.pool == pl && h.next.Reserve == tide.NoSide && (h.next.State == tide.Lending || h.next.State == tide.Offline) && pl.worth(h) > 0
 	})
 	short := max(1, int(math.Ceil(n.Capacity-n.capacity)), n.Nodes-n.nodes)
-	p.rank(candidates, short)
+	rank := func() {
+		p.rank(candidates, short)
+		if len(pl.Object.Status.NextReclaims) > 0 {
+			// Long jobs have been steered away from the nodes that were announced, so those go first.
+			slices.SortStableFunc(candidates, func(a, b *candidate) int {
+				return cmp.Or(cmp.Compare(a.loss.priority, b.loss.priority), cmp.Compare(a.loss.gangs, b.loss.gangs), cmp.Compare(a.Name, b.Name))
+			})
+		}
+	}
+	rank()
 	for len(candidates) > 0 && !n.met(n.capacity, n.nodes) {
 		h := candidates[0].host
 		if candidates = candidates[1:]; p.lose(h) {
-			p.rank(candidates, short)
+			rank()
 		}
-		p.takeBack(h, "the pool needs more free online capacity")
+		p.takeBack(h, p.shortOf(pl))
 		n.capacity += pl.worth(h)
 		n.nodes++
 	}
+}
+
+func (p *planner) shortOf(pl *pool) string {
+	switch ahead := p.Forecasts[pl.Name]; {
+	case pl.need.nodes < pl.need.Nodes && len(pl.Windows) > 0:
+		return fmt.Sprintf("a window wants %d nodes online", pl.need.Nodes)
+	case ahead.Active() && pl.need.capacity < ahead.Need:
+		return "the forecast expects the load to rise"
+	}
+	return "the pool needs more free online capacity"
 }
 
 // keepNeeded marks the nodes that an autoscaler must not remove: reserves, handovers, and online
@@ -121,7 +148,7 @@ func (p *planner) keepNeeded(pl *pool) {
 		h.next.Keep = h.next.Reserve != tide.NoSide || h.next.State.InHandover()
 	}
 	online, _ := pl.Reserves(len(pl.members))
-	if pl.need.Capacity <= pl.need.load+slack && pl.need.Nodes <= online {
+	if max(pl.need.Capacity, pl.need.Soon) <= pl.need.load+slack && pl.need.Nodes <= online {
 		return
 	}
 	hosts := pick(pl.members, p.countsAsOnline)

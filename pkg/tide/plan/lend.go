@@ -99,7 +99,7 @@ func (l *lender) fillOfflineReserve(candidates []*host) {
 func (l *lender) findSurplus(candidates []*host, floor int) {
 	n := &l.pool.need
 	surplus := func(h *host) bool {
-		return !h.closed && len(h.placed) == 0 && n.met(n.capacity-l.pool.worth(h), n.nodes-1) && l.effort < maxEffort
+		return !h.closed && len(h.placed) == 0 && n.spares(l.pool.worth(h)) && l.effort < maxEffort
 	}
 	refused := map[*host]bool{}
 	for _, h := range candidates {

@@ -24,6 +24,8 @@ type Snapshot struct {
 	Budgets []*policyv1.PodDisruptionBudget
 	// Surplus is each pool's Outlook.Surplus from the plan before.
 	Surplus map[string]Surplus
+	// Forecasts are by pool name.
+	Forecasts map[string]Forecast
 	// Unwritable names nodes that have just refused a write. Others are chosen instead.
 	Unwritable sets.Set[string]
 }
@@ -102,6 +104,11 @@ type Outlook struct {
 	// Wanted is the number of online nodes that demand, headroom and reserves call for.
 	Wanted  int
 	Surplus Surplus
+	// Load is the online demand, in average nodes.
+	Load         float64
+	NextReclaims []v1alpha1.ExpectedReclaim
+	// DryRun is what the pool would have done.
+	DryRun *v1alpha1.DryRunStatus
 	// Lendable are the surplus nodes that are not yet lent.
 	Lendable   []*tide.Node
 	PassedOver []v1alpha1.PassedOver
@@ -130,6 +137,7 @@ func Decide(s Snapshot, trial Trial, now time.Time) Plan {
 		p.clearOffline(pool)
 		p.shed(pool)
 		p.keepNeeded(pool)
+		p.lookAhead(pool)
 	}
 	return p.plan()
 }

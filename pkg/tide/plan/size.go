@@ -10,6 +10,7 @@ import (
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/forecast"
 )
 
 // slack keeps rounding errors from costing a node.
@@ -21,18 +22,35 @@ type Size struct {
 	Capacity float64
 	// Nodes is a least count, whatever their size.
 	Nodes int
+	// Soon is capacity that is not reclaimed for yet, but would be wanted back too soon to lend.
+	Soon float64
+	// Until is when a window may change the size, or zero.
+	Until time.Time
 }
 
 // Count is the size in nodes, where all are alike.
 func (s Size) Count() int { return max(s.Nodes, int(math.Ceil(s.Capacity-slack))) }
 
-// SizeFor sizes a pool of that many nodes for a load, which is in average nodes.
-func SizeFor(pool *tide.Pool, nodes int, load float64) Size {
-	size := Size{Capacity: load + float64(pool.Headroom.IntVal)}
-	if pool.Headroom.Type == intstr.String {
-		size.Capacity = load * (1 + float64(tide.Scale(&pool.Headroom, 100, true))/100)
+// Kept is the count below which nothing is lent.
+func (s Size) Kept() int { return max(s.Count(), int(math.Ceil(s.Soon-slack))) }
+
+// SizeFor sizes a pool of that many nodes for a load, which is in average nodes. Nothing in it can
+// make the size less than the load.
+func SizeFor(pool *tide.Pool, nodes int, load float64, ahead forecast.Outlook, now time.Time) Size {
+	size := Size{Capacity: load}
+	switch {
+	case ahead.Active() && pool.Forecast.ReplacesHeadroom:
+	case pool.Headroom.Type == intstr.String:
+		size.Capacity *= 1 + float64(tide.Scale(&pool.Headroom, 100, true))/100
+	default:
+		size.Capacity += float64(pool.Headroom.IntVal)
 	}
-	size.Nodes, _ = pool.Reserves(nodes)
+	if ahead.Active() {
+		size.Capacity, size.Soon = max(size.Capacity, ahead.Need), ahead.Keep
+	}
+	reserve, _ := pool.Reserves(nodes)
+	size.Nodes, size.Until = pool.WindowNodes(nodes, now)
+	size.Nodes = max(size.Nodes, reserve)
 	return size
 }
 

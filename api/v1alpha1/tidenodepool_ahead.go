@@ -1,0 +1,85 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Window is a recurring time for which nodes are online in advance. Where windows overlap, the largest counts.
+type Window struct {
+	// Schedule is when it opens, as five cron fields or a name such as @daily.
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^ *(@(yearly|annually|monthly|weekly|daily|midnight|hourly)|[-0-9A-Za-z*?,/]+( +[-0-9A-Za-z*?,/]+){4}) *$')`,message="must be five cron fields, such as 0 8 * * 1-5; the zone goes in timeZone"
+	Schedule string `json:"schedule"`
+
+	// Duration is how long it stays open.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8784h')",message="must be a duration such as 90m or 10h, from a second to a year"
+	Duration metav1.Duration `json:"duration"`
+
+	// TimeZone is a name such as Europe/Berlin. Unset is UTC.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	TimeZone string `json:"timeZone,omitempty"`
+
+	// MinOnline is a node count, or a percentage of the pool rounded up. The online reserve counts toward it.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a whole percentage from 0% to 100%"
+	MinOnline intstr.IntOrString `json:"minOnline"`
+}
+
+// Forecast reclaims ahead of the rises that the pool's daily and weekly cycles foretell.
+type Forecast struct {
+	// Enabled starts to record the pool's load. The forecast acts after two days, if it finds a cycle.
+	// +kubebuilder:default=false
+	// +optional
+	Enabled bool `json:"enabled,omitempty"`
+
+	// Confidence is the percentage of minutes in which the margin should cover the forecast's error.
+	// +kubebuilder:default=90
+	// +kubebuilder:validation:Minimum=50
+	// +kubebuilder:validation:Maximum=99
+	// +optional
+	Confidence int32 `json:"confidence,omitempty"`
+
+	// ReplacesHeadroom keeps no fixed headroom while the forecast is active.
+	// +optional
+	ReplacesHeadroom bool `json:"replacesHeadroom,omitempty"`
+}
+
+// ForecastState says whether a forecast acts.
+type ForecastState string
+
+const (
+	// ForecastLearning stands aside until there are two days of history.
+	ForecastLearning ForecastState = "Learning"
+	// ForecastNoCycle stands aside because the past does not foretell the load.
+	ForecastNoCycle ForecastState = "NoCycle"
+	// ForecastActive sizes the pool.
+	ForecastActive ForecastState = "Active"
+	// ForecastUnavailable stands aside because the history cannot be read.
+	ForecastUnavailable ForecastState = "Unavailable"
+)
+
+// ForecastStatus describes the forecast.
+type ForecastStatus struct {
+	// State is Learning, NoCycle, Active or Unavailable.
+	State ForecastState `json:"state"`
+	// Message says what that means.
+	Message string `json:"message"`
+	// RecentError is the mean error of about the last day, in nodes.
+	// +optional
+	RecentError string `json:"recentError,omitempty"`
+}
+
+// ExpectedReclaim is a time by which a window or the forecast will want lent nodes back.
+type ExpectedReclaim struct {
+	// Time is when the reclaim starts.
+	Time metav1.Time `json:"time"`
+	// Nodes is how many of the nodes that are lent now will have been taken by then.
+	Nodes int32 `json:"nodes"`
+	// LastNode is the last of them. They are taken in the order of their names.
+	LastNode string `json:"lastNode"`
+}

@@ -1,0 +1,97 @@
+package tide
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+	_ "time/tzdata" // the image holds no zone files
+
+	"github.com/robfig/cron/v3"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+// Window is a parsed v1alpha1.Window.
+type Window struct {
+	MinOnline intstr.IntOrString
+	schedule  cron.Schedule
+	duration  time.Duration
+	zone      *time.Location
+}
+
+func parseWindow(w v1alpha1.Window) (Window, error) {
+	zone, err := time.LoadLocation(w.TimeZone)
+	if err != nil || zone == time.Local {
+		return Window{}, fmt.Errorf("timeZone: %q is not a zone name such as Europe/Berlin", w.TimeZone)
+	}
+	if strings.Contains(w.Schedule, "=") || strings.Contains(w.Schedule, "@every") {
+		return Window{}, errors.New("schedule: must be five cron fields")
+	}
+	schedule, err := cron.ParseStandard("TZ=UTC " + strings.TrimSpace(w.Schedule))
+	if err != nil {
+		return Window{}, fmt.Errorf("schedule: %w", err)
+	}
+	if schedule.Next(time.Unix(0, 0)).IsZero() {
+		return Window{}, fmt.Errorf("schedule: %q names a day that does not exist", w.Schedule)
+	}
+	return Window{w.MinOnline, schedule, w.Duration.Duration, zone}, nil
+}
+
+// Openings yields when the window opens and closes, for each time that has not closed by t.
+//
+// The schedule is read on the wall clock. A time that daylight saving skips or repeats has two
+// readings, and the window is then open for both, since an hour too many hurts no service.
+func (w Window) Openings(t time.Time) iter.Seq2[time.Time, time.Time] {
+	offset := func(t time.Time) time.Duration {
+		_, seconds := t.In(w.zone).Zone()
+		return time.Duration(seconds) * time.Second
+	}
+	return func(yield func(opens, closes time.Time) bool) {
+		const day = 24 * time.Hour
+		from := t.Add(-w.duration).UTC()
+		from = from.Add(min(offset(from.Add(-day)), offset(from.Add(day))))
+		for wall := w.schedule.Next(from); !wall.IsZero(); wall = w.schedule.Next(wall) {
+			before, after := offset(wall.Add(-day)), offset(wall.Add(day))
+			first, last := wall.Add(-max(before, after)), wall.Add(-min(before, after))
+			if early, late := offset(first) == max(before, after), offset(last) == min(before, after); early && !late {
+				last = first
+			} else if late && !early {
+				first = last
+			}
+			if closes := last.Add(w.duration); closes.After(t) && !yield(first, closes) {
+				return
+			}
+		}
+	}
+}
+
+// WindowNodes is how many of a pool of that many nodes its windows want online, or on their way
+// there. Next is when that may change, or zero.
+func (p *Pool) WindowNodes(nodes int, now time.Time) (online int, next time.Time) {
+	for _, w := range p.Windows {
+		for opens, closes := range w.Openings(now) {
+			change := opens.Add(-p.ReclaimTime)
+			if !change.After(now) {
+				online, change = max(online, Scale(&w.MinOnline, nodes, true)), closes
+			}
+			if next.IsZero() || change.Before(next) {
+				next = change
+			}
+			break
+		}
+	}
+	return min(online, nodes), next
+}
+
+// LentUntil is when the pool expects to reclaim a lent tide node. Zero is not within a day.
+func (p *Pool) LentUntil(node string) time.Time {
+	for _, reclaim := range p.Object.Status.NextReclaims {
+		if node <= reclaim.LastNode {
+			return reclaim.Time.Time
+		}
+	}
+	return time.Time{}
+}
