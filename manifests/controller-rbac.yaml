@@ -47,6 +47,8 @@ metadata: {name: tidegate-controller, namespace: tidegate-system}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tidegate-controller], verbs: [get, update]}
+  # The forecasts' history.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -38,6 +38,8 @@ const (
 	AnnotationEvictOfflineTaint = "tidegate.dev/evict-offline-taint"
 	// AnnotationPressure is the agent's JSON report, present only while pressure lasts.
 	AnnotationPressure = "tidegate.dev/pressure"
+	// AnnotationPin is "online" or "offline" on a member that an operator wants on that side.
+	AnnotationPin = "tidegate.dev/pin"
 )
 
 // Keys on pods.

@@ -38,17 +38,18 @@ import (
 var allControllers = []string{"tidenodepool", "uniteddeployment", "rollout"}
 
 type options struct {
-	kubeconfig     string
-	controllers    []string
-	qps            float32
-	leaderElect    bool
-	leaseNamespace string
-	leaseDuration  time.Duration
-	metricsAddress string
-	metricsSecure  bool
-	probeAddress   string
-	pprofAddress   string
-	allowedHosts   []string
+	kubeconfig       string
+	controllers      []string
+	qps              float32
+	leaderElect      bool
+	leaseNamespace   string
+	historyNamespace string
+	leaseDuration    time.Duration
+	metricsAddress   string
+	metricsSecure    bool
+	probeAddress     string
+	pprofAddress     string
+	allowedHosts     []string
 }
 
 func main() {
@@ -64,6 +65,7 @@ func main() {
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Act only while holding the lease.")
 	flags.StringVar(&o.leaseNamespace, "leader-elect-resource-namespace", "tidegate-system", "Namespace of the lease.")
 	flags.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long a silent leader keeps the lease.")
+	flags.StringVar(&o.historyNamespace, "history-namespace", "tidegate-system", "Namespace of the ConfigMaps that hold the forecasts' history.")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Address for metrics, or 0 for none.")
 	flags.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS, to callers that may get /metrics.")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address for /healthz and /readyz, or 0 for none.")
@@ -99,7 +101,7 @@ func (o *options) run(ctx context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(tidecontroller.Strip))
 
 	setups := map[string]func() error{
-		"tidenodepool":     func() error { return tidecontroller.Setup(ctx, mgr, clientset, factory) },
+		"tidenodepool":     func() error { return tidecontroller.Setup(ctx, mgr, clientset, factory, o.historyNamespace) },
 		"uniteddeployment": func() error { return unitedcontroller.Setup(ctx, mgr, factory) },
 		"rollout":          func() error { return rolloutcontroller.Setup(mgr, factory, o.allowedHosts) },
 	}

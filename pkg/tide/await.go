@@ -27,15 +27,15 @@ func (ps Pools) AwaitsReclaim(pod *corev1.Pod, nodes iter.Seq[*corev1.Node], now
 	affinity, requests := nodeaffinity.GetRequiredNodeAffinity(pod), Requests(pod)
 	for node := range nodes {
 		pool := ps.Of(node)
-		if pool == nil {
+		if pool == nil || pool.DryRun {
 			continue
 		}
 		until, state := since.Add(pool.ReclaimGrace+awaitMargin), pool.StateOf(node)
 		// A reserve that is not Offline is on its way to the services as well.
-		if !now.Before(until) || state == Online || state == Offline && Reserved(node) || !Usable(node) {
+		if !now.Before(until) || state == Online || state == Offline && (Reserved(node) || PinOf(node) == OfflineSide) || !Usable(node) {
 			continue
 		}
-		if !holds(node, requests) || !pool.ToleratesOthers(pod.Spec.Tolerations, node) {
+		if !Holds(node, requests) || !pool.ToleratesOthers(pod.Spec.Tolerations, node) {
 			continue
 		}
 		if match, _ := affinity.Match(pool.Preview(node, Online)); match {
@@ -52,7 +52,8 @@ func StillReclaiming(node *corev1.Node) *corev1.Node {
 	return &out
 }
 
-func holds(node *corev1.Node, requests corev1.ResourceList) bool {
+// Holds reports whether the node, if it were empty, would have enough of every resource.
+func Holds(node *corev1.Node, requests corev1.ResourceList) bool {
 	for name, want := range requests {
 		if want.Cmp(node.Status.Allocatable[name]) > 0 {
 			return false

@@ -32,7 +32,7 @@ func Unmarked(node *corev1.Node) *corev1.Node {
 	}
 	maps.Copy(out.Labels, u.FoundLabels)
 	for _, key := range append(u.Annotations, v1alpha1.AnnotationRecord, v1alpha1.AnnotationState,
-		v1alpha1.AnnotationEvictOfflineTaint, v1alpha1.AnnotationPressure) {
+		v1alpha1.AnnotationEvictOfflineTaint, v1alpha1.AnnotationPressure, v1alpha1.AnnotationPin) {
 		delete(out.Annotations, key)
 	}
 	out.Spec.Taints = append(withoutTaints(out.Spec.Taints, u.Taints...), u.FoundTaints...)
@@ -73,6 +73,9 @@ func (p *Pool) Mark(node *Node, r Record, pressured bool) *corev1.Node {
 	}
 	if pressured {
 		out.Annotations[v1alpha1.AnnotationPressure] = node.Annotations[v1alpha1.AnnotationPressure]
+	}
+	if pin, ok := node.Annotations[v1alpha1.AnnotationPin]; ok {
+		out.Annotations[v1alpha1.AnnotationPin] = pin
 	}
 	record, err := json.Marshal(stored{Record: r, Undo: u})
 	utilruntime.Must(err)

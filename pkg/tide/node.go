@@ -52,6 +52,7 @@ type Node struct {
 	// Usable is false for a node that is not ready, cordoned or being removed.
 	Usable bool
 	Zone   string
+	Pin    Side
 	// Size is what is left for either side once the node's own pods are counted.
 	// Free is what no pod has asked for.
 	Size, Free Resources
@@ -59,7 +60,7 @@ type Node struct {
 
 // NewNode digests a node.
 func NewNode(node *corev1.Node, pods []*Pod) *Node {
-	n := &Node{Record: RecordOf(node), Report: ReportOf(node), Usable: Usable(node), Zone: node.Labels[corev1.LabelTopologyZone]}
+	n := &Node{Record: RecordOf(node), Report: ReportOf(node), Usable: Usable(node), Pin: PinOf(node), Zone: node.Labels[corev1.LabelTopologyZone]}
 	return n.With(node, pods)
 }
 

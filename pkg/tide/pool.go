@@ -68,7 +68,7 @@ func Resolve(obj *v1alpha1.TideNodePool) *Pool {
 		DrainWhen:    cmp.Or(tide.DrainWhen, v1alpha1.DrainWhenPodsWaiting),
 		Backfill:     tide.Backfill,
 		Paused:       tide.Paused,
-		DryRun:       tide.DryRun,
+		DryRun:       tide.DryRun && obj.DeletionTimestamp == nil,
 		Forecast:     tide.Forecast,
 		nodes:        labels.SelectorFromValidatedSet(nodes.NodeSelector),
 	}

@@ -60,6 +60,14 @@ func (p *Pool) StateOf(node *corev1.Node) State {
 // Reserved reports whether a member is labelled as a reserve.
 func Reserved(node *corev1.Node) bool { return node.Labels[v1alpha1.LabelReserve] == "true" }
 
+// PinOf is the side that an operator wants a member on, or NoSide.
+func PinOf(node *corev1.Node) Side {
+	if side := Side(node.Annotations[v1alpha1.AnnotationPin]); side == OnlineSide || side == OfflineSide {
+		return side
+	}
+	return NoSide
+}
+
 // Record is all that the controller remembers of a member. It is stored on the Node, and every
 // label and taint is derived from it, so one write moves a node from one whole state to the next.
 type Record struct {
@@ -109,3 +117,11 @@ func readStored(node *corev1.Node) stored {
 
 // RecordOf reads a node's record. Pool is empty if it has none.
 func RecordOf(node *corev1.Node) Record { return readStored(node).Record }
+
+// Deadline is when a handover is rolled back, or its offline pods must have gone.
+func (p *Pool) Deadline(r Record) time.Time {
+	if r.State == Lending {
+		return r.Since.Add(p.DrainTimeout)
+	}
+	return r.Since.Add(p.ReclaimGrace)
+}

@@ -141,11 +141,11 @@ func TestAgentIsConfined(t *testing.T) {
 		taints(`{"key":"tidegate.dev/evict-offline","value":"true","effect":"NoSchedule"}`): "<nil>",
 		taints(`{"key":"tidegate.dev/evict-offline","value":"true","effect":"NoExecute"}`):  "NoSchedule on a lent node",
 		taints(`{"key":"other","effect":"NoSchedule"}`):                                     "no taint but",
-		`{"spec":{"taints":null}}`:                                                          "no taint but",
-		`{"spec":{"unschedulable":true}}`:                                                   "nothing in the spec",
-		`{"metadata":{"labels":{"tidegate.dev/node-type":"online"}}}`:                       "may not change labels",
-		`{"metadata":{"annotations":{"tidegate.dev/state":"Online"}}}`:                      "no annotation but",
-		`{"metadata":{"annotations":{"tidegate.dev/record":null}}}`:                         "no annotation but",
+		`{"spec":{"taints":null}}`:                                     "no taint but",
+		`{"spec":{"unschedulable":true}}`:                              "nothing in the spec",
+		`{"metadata":{"labels":{"tidegate.dev/node-type":"online"}}}`:  "may not change labels",
+		`{"metadata":{"annotations":{"tidegate.dev/state":"Online"}}}`: "no annotation but",
+		`{"metadata":{"annotations":{"tidegate.dev/record":null}}}`:    "no annotation but",
 	} {
 		r.Contains(patch(own, body), want)
 	}

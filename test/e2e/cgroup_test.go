@@ -92,7 +92,9 @@ func TestAgentMeasuresRealProcesses(t *testing.T) {
 	node := r.AddNodes(1, 4)[0].Name
 	// One process must be enough to pass the high mark, whatever the size of this machine.
 	high := max(2, int32(40/runtime.NumCPU())) //nolint:gosec // at most 40
-	r.AddPool("1", "0", quickMarks, func(s *v1alpha1.TideNodePoolSpec) { s.EvictStrategy.Watermark.CPU.High, s.EvictStrategy.Watermark.CPU.Low = high, 1 })
+	r.AddPool("1", "0", quickMarks, func(s *v1alpha1.TideNodePoolSpec) {
+		s.EvictStrategy.Watermark.CPU.High, s.EvictStrategy.Watermark.CPU.Low = high, 1
+	})
 	idle, busy := r.Run("idle", node, r.Online("web", "1")), r.Run("busy", node, r.Online("web", "1"))
 	var cgroups []string
 	for _, dir := range dirs {

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -62,6 +64,9 @@ func TestPercentagesThroughScale(t *testing.T) {
 		r.Create(ud)
 		r.Kubectl("scale", "ud/"+name, fmt.Sprint("--replicas=", tc.replicas))
 		r.AwaitPods(name, func(pod *corev1.Pod) string {
+			if pod.Spec.NodeName == "" {
+				return ""
+			}
 			return rig.Get[corev1.Node](r, pod.Spec.NodeName).Labels[corev1.LabelTopologyZone]
 		}, tc.want)
 	}
@@ -129,7 +134,7 @@ func TestPartitions(t *testing.T) {
 			rig.Await(r, "revisions", 2, func() int {
 				var list appsv1.ControllerRevisionList
 				r.Must(r.Client.List(t.Context(), &list, client.InNamespace(r.Name), client.HasLabels{v1alpha1.LabelUnitedDeployment}))
-				return len(list.Items) - strings.Count(r.Kubectl("get", "controllerrevisions", "-l", v1alpha1.LabelSubset, "-o=name"), "\n")
+				return len(slices.DeleteFunc(list.Items, func(rev appsv1.ControllerRevision) bool { return !metav1.IsControlledBy(&rev, ud) }))
 			})
 		})
 	}

@@ -19,7 +19,7 @@ func testPlugin() (*Plugin, cache.Indexer) {
 	spec := sandbox.Pool("main", "0", "0")
 	spec.Spec.Tide.Backfill = true
 	pools, nodes := tide.Pools{tide.Resolve(spec)}, cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
-	return &Plugin{pools: func() tide.Pools { return pools }, nodes: corelisters.NewNodeLister(nodes)}, nodes
+	return &Plugin{pools: func() tide.Pools { return pools }, nodes: corelisters.NewNodeLister(nodes), pods: cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)}, nodes
 }
 
 func (pl *Plugin) testNode(r tide.Record) *corev1.Node {

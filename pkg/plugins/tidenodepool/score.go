@@ -3,11 +3,13 @@ package tidenodepool
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -78,7 +80,8 @@ func (s *subject) scoreOnline(node fwk.NodeInfo) int64 {
 	}
 }
 
-// scoreOffline prefers the fullest lent node: a reclaim takes the emptiest first, so that one goes last.
+// scoreOffline prefers a node that will stay lent for as long as the pod may run, and then the
+// fullest: a reclaim takes the emptiest first, so that one goes last.
 func (s *subject) scoreOffline(node fwk.NodeInfo) int64 {
 	pool := s.pools.Of(node.Node())
 	switch {
@@ -87,7 +90,14 @@ func (s *subject) scoreOffline(node fwk.NodeInfo) int64 {
 	case tide.Reserved(node.Node()):
 		return fwk.MaxNodeScore
 	}
-	return 20 + int64(30*min(resources(node.GetRequested()).Share(resources(node.GetAllocatable())), 1))
+	stay := 45.0
+	if until := pool.LentUntil(node.Node().Name); !until.IsZero() {
+		const day = 24 * 60 * 60 // as far as a pool looks ahead
+		if left, runs := time.Until(until).Seconds(), float64(ptr.Deref(s.pod.Spec.ActiveDeadlineSeconds, day)); left < runs {
+			stay = 10 * max(left, 0) / runs
+		}
+	}
+	return 20 + int64(stay+30*min(resources(node.GetRequested()).Share(resources(node.GetAllocatable())), 1))
 }
 
 func resources(r fwk.Resource) tide.Resources {

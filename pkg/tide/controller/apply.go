@@ -11,12 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/act"
 	"tidegate.dev/tidegate/pkg/tide/plan"
 )
 
@@ -86,13 +85,9 @@ func (r *reconciler) applyStep(ctx context.Context, step *plan.Step) error {
 func (r *reconciler) update(ctx context.Context, step *plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	patch, err := tide.MarksPatch(step.Node.Node, step.Update)
+	node, err := act.Mark(ctx, r.clientset, step)
 	if err != nil {
 		return err
-	}
-	node, err := r.clientset.CoreV1().Nodes().Patch(ctx, step.Node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	if err != nil {
-		return fmt.Errorf("updating the node: %w", err)
 	}
 	stripNode(node)
 	r.store.wroteNode(node)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	appslisters "k8s.io/client-go/listers/apps/v1"
 	policylisters "k8s.io/client-go/listers/policy/v1"
 	"k8s.io/client-go/tools/events"
@@ -47,8 +48,11 @@ type reconciler struct {
 	daemonSets appslisters.DaemonSetLister
 	filters    *fit.Filters
 
-	setbacks *setbacks
-	pools    map[string]*poolMemory
+	setbacks  *setbacks
+	pools     map[string]*poolMemory
+	histories corev1client.ConfigMapInterface
+	// planned are the pools of the last plan, for the event handlers.
+	planned atomic.Pointer[tide.Pools]
 	// planTime is how long the last plan took, which paces the next.
 	planTime atomic.Int64
 }
@@ -58,10 +62,13 @@ type poolMemory struct {
 	uid      string
 	surplus  plan.Surplus
 	reported time.Time
+	// forecaster is nil unless the forecast is enabled.
+	forecaster *forecaster
 }
 
-// Setup adds the controller to a manager. The caller starts the factory afterwards.
-func Setup(ctx context.Context, mgr manager.Manager, clientset kubernetes.Interface, factory informers.SharedInformerFactory) error {
+// Setup adds the controller to a manager. Forecasts keep their history in the namespace. The caller
+// starts the factory afterwards.
+func Setup(ctx context.Context, mgr manager.Manager, clientset kubernetes.Interface, factory informers.SharedInformerFactory, namespace string) error {
 	if err := fit.MatchServer(clientset.Discovery()); err != nil {
 		return err
 	}
@@ -72,6 +79,7 @@ func Setup(ctx context.Context, mgr manager.Manager, clientset kubernetes.Interf
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), clientset: clientset, recorder: mgr.GetEventRecorder("tidegate-controller"),
 		factory: factory, store: newStore(), filters: filters, setbacks: newSetbacks(), pools: map[string]*poolMemory{},
+		histories:  clientset.CoreV1().ConfigMaps(namespace),
 		budgets:    factory.Policy().V1().PodDisruptionBudgets().Lister(),
 		daemonSets: factory.Apps().V1().DaemonSets().Lister(),
 	}
@@ -98,17 +106,20 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	p := plan.Decide(snapshot, r.filters.Start(ctx, snapshot.Nodes), now)
+	start := func(nodes []*tide.Node) plan.Trial { return r.filters.Start(ctx, nodes) }
+	p := plan.Decide(snapshot, start(snapshot.Nodes), now)
+	plan.Rehearse(snapshot, p.Outlooks, start, now)
 	r.planTime.Store(int64(time.Since(now)))
 	planSeconds.Observe(time.Since(now).Seconds())
 
 	held := r.holdPools(ctx, snapshot)
 	retry := r.apply(ctx, snapshot, p)
 	due, err := r.report(ctx, snapshot, p, now)
+	nextMinute := r.learn(ctx, snapshot.Pools, p, now)
 	if err := errors.Join(held, err); err != nil {
 		return reconcile.Result{}, err
 	}
-	if wake := earliest(p.Wake, retry, due); !wake.IsZero() {
+	if wake := earliest(p.Wake, retry, due, nextMinute); !wake.IsZero() {
 		return reconcile.Result{RequeueAfter: max(time.Until(wake), time.Millisecond)}, nil
 	}
 	return reconcile.Result{}, nil
@@ -136,6 +147,8 @@ func (r *reconciler) observe(ctx context.Context, now time.Time) (plan.Snapshot,
 		}
 	}
 	s.Pools = tide.ResolveAll(objs)
+	r.planned.Store(new(s.Pools))
+	s.Forecasts = r.forecasts(ctx, s.Pools, now)
 	s.Nodes, s.Pending = r.store.snapshot(s.Pools)
 	var err error
 	s.Budgets, err = r.budgets.List(labels.Everything())

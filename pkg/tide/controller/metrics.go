@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -34,6 +36,13 @@ var (
 	lostWork = register.NewCounterVec(prometheus.CounterOpts{
 		Name: "tidegate_lost_work_cpu_seconds_total", Help: "Requested CPU times the time run, of evicted offline pods.",
 	}, []string{"pool", "reason"})
+	waitSeconds = register.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "tidegate_online_pod_wait_seconds", Help: "Time from an online pod's creation to its having a node of the pool, to the second.",
+		Buckets: append([]float64{0}, prometheus.ExponentialBuckets(1, 2, 10)...),
+	}, []string{"pool"})
+	forecastError = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "tidegate_forecast_error_nodes", Help: "The forecast's mean error over about the last day.",
+	}, []string{"pool"})
 	planSeconds = register.NewHistogram(prometheus.HistogramOpts{
 		Name: "tidegate_plan_duration_seconds", Help: "Time to take a snapshot and plan every pool.",
 		Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
@@ -46,6 +55,7 @@ func observePool(pool string, s v1alpha1.TideNodePoolStatus) {
 	} {
 		nodesByState.WithLabelValues(pool, string(state)).Set(float64(n))
 	}
+	lentTime.set(pool, s.Counts.Offline)
 	nodesWanted.WithLabelValues(pool).Set(float64(s.Cluster.Scaling.DesiredCapacity))
 }
 
@@ -56,9 +66,19 @@ func countEviction(step *plan.Step, e plan.Eviction) {
 	}
 }
 
+func (r *reconciler) countWait(pod *corev1.Pod) {
+	pools := r.planned.Load()
+	node, err := r.factory.Core().V1().Nodes().Lister().Get(pod.Spec.NodeName)
+	if pools != nil && err == nil && pools.Of(node) != nil && pools.SideOf(pod) == tide.OnlineSide {
+		waitSeconds.WithLabelValues(pools.Of(node).Name).Observe(max(math.Floor(time.Since(pod.CreationTimestamp.Time).Seconds()), 0))
+	}
+}
+
 func forgetPool(pool string) {
+	lentTime.forget(pool)
 	for _, vec := range []*prometheus.MetricVec{
 		nodesByState.MetricVec, nodesWanted.MetricVec, transitions.MetricVec, handoverSeconds.MetricVec, evictions.MetricVec, lostWork.MetricVec,
+		waitSeconds.MetricVec, forecastError.MetricVec,
 	} {
 		vec.DeletePartialMatch(prometheus.Labels{"pool": pool})
 	}

@@ -86,6 +86,9 @@ func (r *reconciler) report(ctx context.Context, s plan.Snapshot, p plan.Plan, n
 func (r *reconciler) reportPool(ctx context.Context, in *status.Input, now time.Time) (due time.Time, err error) {
 	memory, pool := r.pools[in.Pool.Name], in.Pool
 	memory.surplus = in.Outlook.Surplus
+	if memory.forecaster != nil {
+		in.Forecast = memory.forecaster.status()
+	}
 	next := status.Of(*in, now)
 	observePool(pool.Name, next)
 	for _, pod := range in.Outlook.Spared {

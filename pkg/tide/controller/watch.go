@@ -49,6 +49,9 @@ func (r *reconciler) watch(ctx context.Context, queue workqueue.TypedRateLimitin
 	}))
 	register(onChange(core.Pods().Informer(), func(old, pod *corev1.Pod) {
 		ask(r.store.setPod(old, pod))
+		if old != nil && pod != nil && old.Spec.NodeName == "" && pod.Spec.NodeName != "" {
+			r.countWait(pod)
+		}
 	}))
 	register(onChange(r.factory.Policy().V1().PodDisruptionBudgets().Informer(), func(old, _ *policyv1.PodDisruptionBudget) {
 		if old != nil {

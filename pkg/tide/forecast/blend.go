@@ -23,7 +23,7 @@ func (b *blend) of(g guesses) (rise float64) {
 // learn takes one outcome. One that is far outside the usual miss counts for less, so that an
 // incident does not unsettle the weights.
 func (b *blend) learn(g guesses, rise, usualMiss float64) {
-	keep, weight := 1-1/(Forget*day), 1.0
+	keep, weight := 1-1/blendSpan, 1.0
 	if miss := math.Abs(rise - b.of(g)); miss > 2*usualMiss {
 		weight = 2 * usualMiss / miss
 	}

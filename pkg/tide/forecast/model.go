@@ -24,14 +24,11 @@ const (
 	cycleProbe = 60
 )
 
-var (
-	Soon    = 10
-	HoldZ   = 1.0
-	Floor = 0.0
-	Mix     = 0.5
-	Fast    = 0.3
-	ErrRate = 0.05
-	Forget  = 3.0
+const (
+	// soon is how long past the lead a node must be spare to be worth lending.
+	soon = 25
+	// The minutes over which the two levels and the recent miss are averaged, and the blend forgets.
+	fastSpan, slowSpan, missSpan, blendSpan = 10.0 / 3, 30.0, 30.0, 3.0 * day
 )
 
 // minute is all that is kept of one minute.
@@ -65,12 +62,23 @@ func New(lead time.Duration) *Model {
 	return &Model{lead: min(max(1, int(math.Ceil(lead.Minutes()))), day/2)}
 }
 
+// Empty reports whether the model has no history.
+func (m *Model) Empty() bool { return m.count == 0 }
+
 // ago returns the minute that lies n before the last.
 func (m *Model) ago(n int) *minute { return &m.ring[(m.count-1-n)%Memory] }
 
 // Observe records the peak load of the minute that holds t. Minutes that were skipped repeat the
 // last, and those that have been seen are ignored.
 func (m *Model) Observe(t time.Time, load float64) {
+	m.Skip(t)
+	if m.end == t.Unix()/60 {
+		m.push(float64(float32(load))) // as it is stored, so that a restart changes nothing
+	}
+}
+
+// Skip repeats the last load up to the minute before t. After too long a gap, the model starts afresh.
+func (m *Model) Skip(t time.Time) {
 	at := t.Unix() / 60
 	if m.count == 0 || at-m.end > Memory {
 		*m = Model{lead: m.lead, end: at}
@@ -78,16 +86,13 @@ func (m *Model) Observe(t time.Time, load float64) {
 	for m.end < at {
 		m.push(m.ago(0).load)
 	}
-	if m.end == at {
-		m.push(float64(float32(load))) // as it is stored, so that a restart changes nothing
-	}
 }
 
 func (m *Model) push(load float64) {
 	now := minute{load: load, fast: load, slow: load}
 	if m.count > 0 {
 		last := m.ago(0)
-		now.fast, now.slow = toward(last.fast, load, Fast), toward(last.slow, load, 1.0/30)
+		now.fast, now.slow = toward(last.fast, load, 1/fastSpan), toward(last.slow, load, 1/slowSpan)
 	}
 	if m.count < Memory {
 		m.ring = append(m.ring, now)
@@ -110,7 +115,7 @@ func (m *Model) learn() {
 	if m.count > day+m.lead {
 		said, peak := m.ago(m.lead), m.peak(m.lead, 1, m.lead)
 		said.miss = math.Abs(peak - said.expected)
-		m.recentMiss, m.dailyMiss = toward(m.recentMiss, said.miss, ErrRate), toward(m.dailyMiss, said.miss, 1.0/day)
+		m.recentMiss, m.dailyMiss = toward(m.recentMiss, said.miss, 1/missSpan), toward(m.dailyMiss, said.miss, 1.0/day)
 		m.blend.learn(said.guesses, peak-said.load, m.recentMiss)
 	}
 	if m.count > day+cycleProbe {

@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"math"
+	"strconv"
 	"time"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -32,9 +33,10 @@ func (m *Model) Outlook(confidence float64) Outlook {
 	}
 	margin := m.margin(confidence)
 	need := max(m.ago(0).expected, 0) + margin
-	return Outlook{State: v1alpha1.ForecastActive, Need: need, Keep: max(need, m.cycle(1, m.lead+Soon)+HoldZ*margin), Miss: m.dailyMiss}
+	return Outlook{State: v1alpha1.ForecastActive, Need: need, Keep: max(need, m.cycle(1, m.lead+soon)+margin), Miss: m.dailyMiss}
 }
 
+// margin gives equal say to the misses of the last minutes, of this time on earlier days, and of the last day.
 func (m *Model) margin(confidence float64) float64 {
 	const around = 5
 	usual := m.median(day, min(7, m.count/day-1), func(back int) (sum float64) {
@@ -44,11 +46,25 @@ func (m *Model) margin(confidence float64) float64 {
 		return sum / (2*around + 1)
 	})
 	// For normal errors, the deviation is √(π/2) mean misses, and the quantile √2·erf⁻¹(2p−1) deviations.
-	return math.Sqrt(math.Pi) * math.Erfinv(2*confidence-1) * toward(toward(m.recentMiss, usual, Mix), m.dailyMiss, Floor)
+	return math.Sqrt(math.Pi) * math.Erfinv(2*confidence-1) * (m.recentMiss + usual + m.dailyMiss) / 3
 }
 
 // Peak is the highest load that the cycle expects in a span of the coming day, with its margin.
 func (m *Model) Peak(from, to time.Time, confidence float64) float64 {
 	ahead := func(t time.Time) int { return min(max(int(t.Unix()/60-m.end)+1, 1), day) }
 	return m.cycle(ahead(from), ahead(to)) + m.margin(confidence)
+}
+
+// Status puts the outlook into words. Its loads must be in nodes.
+func (o Outlook) Status() v1alpha1.ForecastStatus {
+	s := v1alpha1.ForecastStatus{State: o.State, RecentError: strconv.FormatFloat(o.Miss, 'f', 1, 64)}
+	switch o.State {
+	case v1alpha1.ForecastActive:
+		s.Message = "Reclaiming ahead of the load's cycle"
+	case v1alpha1.ForecastNoCycle:
+		s.Message = "Standing aside: earlier days do not foretell the load"
+	default:
+		s.Message, s.RecentError = "Standing aside until there are two days of history", ""
+	}
+	return s
 }

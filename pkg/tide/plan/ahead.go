@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
-	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/forecast"
 )
 
@@ -29,7 +28,7 @@ func (p *planner) lookAhead(pl *pool) {
 	if len(pl.Windows) == 0 && !ahead.Active() {
 		return
 	}
-	lent := pick(pl.members, func(h *host) bool { return h.Usable && h.next.State == tide.Offline && h.next.Reserve == tide.NoSide })
+	lent := pick(pl.members, func(h *host) bool { return h.Usable && h.reclaimable() })
 	online := len(pick(pl.members, p.countsAsOnline))
 
 	var taken int

@@ -34,7 +34,7 @@ func (p *planner) placeDemand() {
 	demand = p.packOnComingRoom(demand)
 	// 3. Room that batch work must give up.
 	p.reclaim(demand, p.candidates(func(h *host) bool {
-		return h.next.State == tide.Offline && h.next.Reserve != tide.OfflineSide ||
+		return h.reclaimable() ||
 			h.next.State == tide.Online && slices.ContainsFunc(h.Pods, h.inherited)
 	}))
 

@@ -151,3 +151,14 @@ func (p *planner) roomForReplacements(pl *pool) bool {
 	p.targets.unplace(places)
 	return len(places) == len(stopping)
 }
+
+// Obstacle names a pod or a budget that keeps a member of the snapshot from being drained now, or
+// returns "". It does not ask whether the pods have a place to go, and so needs no filters.
+func (s *Snapshot) Obstacle(node string, now time.Time) string {
+	p := newPlanner(*s, nil, now)
+	h := p.hosts[s.indexOf(node)]
+	if h.pool == nil {
+		return ""
+	}
+	return cmp.Or(p.pinnedOn(h), obstacle(h, p.held))
+}

@@ -107,7 +107,7 @@ func (p *planner) keepHeadroom(pl *pool) {
 		return
 	}
 	candidates := p.candidates(func(h *host) bool {
-		return h.pool == pl && h.next.Reserve == tide.NoSide && (h.next.State == tide.Lending || h.next.State == tide.Offline) && pl.worth(h) > 0
+		return h.pool == pl && h.next.Reserve == tide.NoSide && (h.next.State == tide.Lending && h.Pin != tide.OfflineSide || h.reclaimable()) && pl.worth(h) > 0
 	})
 	short := max(1, int(math.Ceil(n.Capacity-n.capacity)), n.Nodes-n.nodes)
 	rank := func() {

@@ -42,6 +42,8 @@ func (p *planner) lend(pl *pool) {
 	memory := p.Surplus[pl.Name]
 	if !pl.grew {
 		candidates := l.candidates()
+		l.lendPinned(candidates)
+		candidates = pick(candidates, func(h *host) bool { return h.Pin == tide.NoSide })
 		l.fillOfflineReserve(candidates)
 		l.findSurplus(candidates, memory.Floor(pl.LendAfter, p.now))
 	}
@@ -81,6 +83,15 @@ func (l *lender) candidates() []*host {
 			cmp.Compare(costs[a].pods, costs[b].pods), cmp.Compare(b.Name, a.Name))
 	})
 	return hosts
+}
+
+// lendPinned does without a surplus, but not without a place for every pod.
+func (l *lender) lendPinned(candidates []*host) {
+	for _, h := range candidates {
+		if h.Pin == tide.OfflineSide && len(h.placed) == 0 && l.mayStart(h) && l.release(h) {
+			l.start(h, "it is pinned offline")
+		}
+	}
 }
 
 func (l *lender) fillOfflineReserve(candidates []*host) {

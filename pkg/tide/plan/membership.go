@@ -42,7 +42,7 @@ func (p *planner) assignPool(h *host, byName map[string]*pool) {
 // reserves that need a drain are left to lend.
 func (p *planner) assignReserves(pl *pool) {
 	for _, h := range pl.members {
-		if !h.Usable {
+		if !h.Usable || h.Pin != tide.NoSide && h.Pin != h.next.Reserve {
 			h.next.Reserve = tide.NoSide
 		}
 	}
@@ -59,15 +59,18 @@ func (p *planner) assignReserves(pl *pool) {
 				trueFirst(!slices.ContainsFunc(a.Pods, isOffline), !slices.ContainsFunc(b.Pods, isOffline)),
 				cmp.Compare(b.fullness(), a.fullness()))
 		})
-		pl.fillReserve(tide.OnlineSide, online, spare, func(h *host) bool {
+		join := func(h *host) bool {
 			if h.next.State == tide.Offline || h.next.State == tide.Lending {
 				p.takeBack(h, "it joins the online reserve")
 			}
 			return true
-		})
+		}
+		// The online reserve outranks a pin, but only if no other node is left.
+		pl.fillReserve(tide.OnlineSide, online, pick(spare, func(h *host) bool { return h.Pin != tide.OfflineSide }), join)
+		pl.fillReserve(tide.OnlineSide, online, pick(spare, func(h *host) bool { return h.Pin == tide.OfflineSide }), join)
 	}
 	lent := pick(spare, func(h *host) bool {
-		return h.next.Reserve == tide.NoSide && h.next.State == tide.Offline && !slices.ContainsFunc(h.Pods, isServing)
+		return h.next.Reserve == tide.NoSide && h.next.State == tide.Offline && h.Pin != tide.OnlineSide && !slices.ContainsFunc(h.Pods, isServing)
 	})
 	pl.fillReserve(tide.OfflineSide, offline, lent, func(*host) bool { return true })
 }
@@ -131,6 +134,9 @@ func requested(pods []*tide.Pod, counts func(*tide.Pod) bool) tide.Resources {
 // repair takes back nodes that should not be, or stay, on their way to batch work.
 func (p *planner) repair(pl *pool) {
 	for _, h := range pl.members {
+		if h.Pin == tide.OnlineSide && (h.next.State == tide.Offline || h.next.State == tide.Lending) {
+			p.takeBack(h, "it is pinned online")
+		}
 		switch h.next.State {
 		case tide.Offline:
 			if i := slices.IndexFunc(h.Pods, isServing); i >= 0 {

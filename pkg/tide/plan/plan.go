@@ -3,6 +3,9 @@
 package plan
 
 import (
+	"cmp"
+	"iter"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +31,28 @@ type Snapshot struct {
 	Forecasts map[string]Forecast
 	// Unwritable names nodes that have just refused a write. Others are chosen instead.
 	Unwritable sets.Set[string]
+}
+
+func (s *Snapshot) indexOf(node string) int {
+	i, _ := slices.BinarySearchFunc(s.Nodes, node, func(n *tide.Node, name string) int { return cmp.Compare(n.Name, name) })
+	return i
+}
+
+// Node returns the node of that name, or nil.
+func (s *Snapshot) Node(name string) *tide.Node {
+	if i := s.indexOf(name); i < len(s.Nodes) && s.Nodes[i].Name == name {
+		return s.Nodes[i]
+	}
+	return nil
+}
+
+// Pods yields every pod, with a node or without.
+func (s *Snapshot) Pods() iter.Seq[*tide.Pod] {
+	pods := slices.Clone(s.Pending)
+	for _, node := range s.Nodes {
+		pods = append(pods, node.Pods...)
+	}
+	return slices.Values(pods)
 }
 
 // Trial is a scratch copy of the snapshot's nodes, judged by the scheduler's filters.

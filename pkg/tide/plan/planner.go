@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -117,7 +118,14 @@ func (p *planner) takeBack(h *host, cause string) {
 }
 
 // movable reports whether the plan may choose this node for a handover.
-func (p *planner) movable(h *host) bool { return h.Usable && !p.Unwritable.Has(h.Name) }
+func (p *planner) movable(h *host) bool {
+	return h.Usable && !p.Unwritable.Has(h.Name) && !h.pool.Pool.DryRun
+}
+
+// reclaimable reports whether the node is lent, and may be taken back for demand.
+func (h *host) reclaimable() bool {
+	return h.next.State == tide.Offline && h.next.Reserve != tide.OfflineSide && h.Pin != tide.OfflineSide
+}
 
 // show puts another view of the node into the trial, keeping the pods that the plan has placed.
 func (p *planner) show(h *host, view *tide.Node) {
@@ -160,6 +168,9 @@ func (p *planner) plan() Plan {
 		out.Outlooks[pool.Name] = &pool.Outlook
 	}
 	for _, h := range p.hosts {
+		if pool := p.Pools.Named(cmp.Or(h.next.Pool, h.Record.Pool)); pool != nil && pool.DryRun {
+			continue
+		}
 		step := Step{Node: h.Node, Pool: h.Record.Pool, Record: h.next, Evictions: h.evictions}
 		switch {
 		case h.next.Pool != "":

@@ -97,3 +97,13 @@ func (s Surplus) Observe(wanted int, lendAfter time.Duration, now time.Time) Sur
 	}
 	return out
 }
+
+// Ripe is when fewer than so many online nodes will have been wanted for lendAfter, if that is so now.
+func (s Surplus) Ripe(online int, lendAfter time.Duration) (time.Time, bool) {
+	for _, step := range s {
+		if int(step.Online) < online {
+			return step.Since.Add(lendAfter), true
+		}
+	}
+	return time.Time{}, false
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -33,7 +34,7 @@ func ListWatch(config *rest.Config, resource string) (*cache.ListWatch, error) {
 	return cache.NewListWatchFromClient(client, resource, "", fields.Everything()), nil
 }
 
-// NewInformer returns an informer that keeps only what a pool's spec says.
+// NewInformer returns an informer that keeps only a pool's spec and its next reclaims.
 func NewInformer(config *rest.Config) (cache.SharedIndexInformer, error) {
 	lw, err := ListWatch(config, "tidenodepools")
 	if err != nil {
@@ -42,7 +43,7 @@ func NewInformer(config *rest.Config) (cache.SharedIndexInformer, error) {
 	informer := cache.NewSharedIndexInformer(lw, &v1alpha1.TideNodePool{}, 0, cache.Indexers{})
 	return informer, informer.SetTransform(func(obj any) (any, error) {
 		if pool, ok := obj.(*v1alpha1.TideNodePool); ok {
-			pool.ManagedFields, pool.Status = nil, v1alpha1.TideNodePoolStatus{}
+			pool.ManagedFields, pool.Status = nil, v1alpha1.TideNodePoolStatus{NextReclaims: pool.Status.NextReclaims}
 		}
 		return obj, nil
 	})
@@ -70,6 +71,8 @@ func NewView(informer cache.SharedIndexInformer, changed func()) (*View, error) 
 			old, _ := before.(*v1alpha1.TideNodePool)
 			if pool, _ := after.(*v1alpha1.TideNodePool); old.Generation != pool.Generation || old.UID != pool.UID {
 				refresh(nil)
+			} else if !equality.Semantic.DeepEqual(old.Status.NextReclaims, pool.Status.NextReclaims) {
+				v.pools.Store(new(v.resolve()))
 			}
 		},
 	})

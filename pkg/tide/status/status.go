@@ -28,6 +28,8 @@ type Input struct {
 	Unlabelled int
 	Outlook    *plan.Outlook
 	DaemonSets []*appsv1.DaemonSet
+	// Forecast is nil unless it is enabled.
+	Forecast *v1alpha1.ForecastStatus
 }
 
 // Of returns the pool's next status.
@@ -38,6 +40,9 @@ func Of(in Input, now time.Time) v1alpha1.TideNodePoolStatus {
 		Conditions:         old.Conditions,
 		Lendable:           allocatable(in.Outlook.Lendable),
 		PassedOver:         in.Outlook.PassedOver,
+		NextReclaims:       in.Outlook.NextReclaims,
+		Forecast:           in.Forecast,
+		DryRun:             in.Outlook.DryRun,
 	}
 	var lent []*tide.Node
 	var reserved [2]int
@@ -129,6 +134,8 @@ func ready(in Input, h health, shortfall string) metav1.Condition {
 		return condition(v1alpha1.PoolReady, false, "InvalidSpec", fmt.Sprintf("Nothing is lent until this is fixed: %.1000v", in.Pool.Problem))
 	case in.Pool.Deleting():
 		return condition(v1alpha1.PoolReady, false, "Deleting", "The pool is giving up its nodes")
+	case in.Pool.DryRun:
+		return condition(v1alpha1.PoolReady, true, "DryRun", "No node or pod is changed; status.dryRun says what would be")
 	case !h.labelled:
 		return condition(v1alpha1.PoolReady, false, "Labelling", fmt.Sprintf("%d nodes have yet to join or leave", in.Unlabelled))
 	case len(in.Members) == 0:

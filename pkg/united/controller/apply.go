@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -68,15 +69,20 @@ func (r *reconciler) apply(ctx context.Context, ud *v1alpha1.UnitedDeployment, p
 func (r *reconciler) applyChild(ctx context.Context, ud *v1alpha1.UnitedDeployment, w united.Write) error {
 	key, hash := childKey{adapter.For(w.Desired.GroupVersionKind().GroupKind()), w.Desired.GetName()}, united.Hash(w.Desired)
 	writes := r.written.of(ud).children
-	if w.Child == nil {
-		if err := r.checkName(ctx, ud, key); err != nil {
+	if w.Child != nil {
+		if live := w.Child.Object; writes[key] == (childWrite{live.GetUID(), live.GetGeneration(), hash}) &&
+			holds(live.GetLabels(), w.Desired.GetLabels()) && holds(live.GetAnnotations(), w.Desired.GetAnnotations()) {
+			return nil
+		}
+	}
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		version, err := r.ownVersion(ctx, ud, key)
+		if err != nil {
 			return err
 		}
-	} else if live := w.Child.Object; writes[key] == (childWrite{live.GetUID(), live.GetGeneration(), hash}) &&
-		holds(live.GetLabels(), w.Desired.GetLabels()) && holds(live.GetAnnotations(), w.Desired.GetAnnotations()) {
-		return nil
-	}
-	if err := r.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(w.Desired), fieldOwner, client.ForceOwnership); err != nil {
+		w.Desired.SetResourceVersion(version)
+		return r.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(w.Desired), fieldOwner, client.ForceOwnership)
+	}); err != nil {
 		return err
 	}
 	writes[key] = childWrite{w.Desired.GetUID(), w.Desired.GetGeneration(), hash}
@@ -85,16 +91,18 @@ func (r *reconciler) applyChild(ctx context.Context, ud *v1alpha1.UnitedDeployme
 
 func holds(all, some map[string]string) bool { return maps.Equal(all, labels.Merge(all, some)) }
 
-// checkName keeps an apply from taking over somebody else's workload of the same name.
-func (r *reconciler) checkName(ctx context.Context, ud *v1alpha1.UnitedDeployment, key childKey) error {
+// ownVersion returns a child's resourceVersion, or "" if there is none yet. It keeps an apply from
+// taking over somebody else's workload, or taking back one that is being orphaned, which would
+// then be deleted with its owner.
+func (r *reconciler) ownVersion(ctx context.Context, ud *v1alpha1.UnitedDeployment, key childKey) (string, error) {
 	obj := adapter.New(key.kind)
 	switch err := r.live.Get(ctx, client.ObjectKey{Namespace: ud.Namespace, Name: key.name}, obj); {
 	case err != nil:
-		return client.IgnoreNotFound(err)
+		return "", client.IgnoreNotFound(err)
 	case !metav1.IsControlledBy(obj, ud):
-		return fmt.Errorf("%s %s exists, and is not this UnitedDeployment's", obj.GetKind(), key.name)
+		return "", fmt.Errorf("%s %s exists, and is not this UnitedDeployment's", obj.GetKind(), key.name)
 	}
-	return nil
+	return obj.GetResourceVersion(), nil
 }
 
 func (r *reconciler) retireChild(ctx context.Context, ud *v1alpha1.UnitedDeployment, w united.Write) error {

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+
+	"tidegate.dev/tidegate/internal/doctor"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "doctor", Short: "Finds what would go wrong with the tide, and fails if there is anything", Args: cobra.NoArgs}
+	f := addFormat(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, _ []string) error {
+		s, err := a.snapshot(ctx)
+		var daemonSets appsv1.DaemonSetList
+		var jobs batchv1.JobList
+		if err := errors.Join(err, a.client.List(ctx, &daemonSets), a.client.List(ctx, &jobs)); err != nil {
+			return err
+		}
+		findings := doctor.Examine(&doctor.Cluster{Snapshot: s, DaemonSets: pointers(daemonSets.Items), Jobs: pointers(jobs.Items)})
+		if err := show(a, f, findings, printFindings); err != nil || len(findings) == 0 {
+			return err
+		}
+		return fmt.Errorf("findings: %d", len(findings))
+	})
+	return cmd
+}
+
+func printFindings(p *page, findings []doctor.Finding) {
+	if len(findings) == 0 {
+		p.linef("Nothing to fix.")
+	}
+	for _, f := range findings {
+		p.headingf("%s: %s", f.Check, some(f.Objects))
+		p.linef("  %s\n  Fix: %s\n", f.Problem, f.Fix)
+	}
+}

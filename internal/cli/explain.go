@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidegate.dev/tidegate/internal/explain"
+)
+
+type explanation struct {
+	Object  string   `json:"object"`
+	Reasons []string `json:"reasons"`
+	// Events are the last few, oldest first.
+	Events []event `json:"events,omitempty"`
+}
+
+type event struct {
+	Time    time.Time `json:"time"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+}
+
+func (a *app) explainCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "explain", Short: "Says why a pod waits or was evicted, or why a node is or is not lent", Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.AddCommand(
+		a.explainKind(podKind, "Says why a pod waits or was evicted", a.explainPod),
+		a.explainKind(nodeKind, "Says why a node is or is not lent", a.explainNode))
+	return cmd
+}
+
+func (a *app) explainKind(kind schema.GroupVersionKind, short string, run func(context.Context, string) (explanation, error)) *cobra.Command {
+	name := strings.ToLower(kind.Kind)
+	cmd := &cobra.Command{Use: name + " NAME", Aliases: []string{name + "s", name[:2]}, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.names(kind)}
+	f := addFormat(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
+		e, err := run(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return show(a, f, e, func(p *page, e explanation) {
+			p.headingf("%s", e.Object)
+			for _, reason := range e.Reasons {
+				p.linef("  %s", reason)
+			}
+			if len(e.Events) > 0 {
+				p.headingf("Events")
+			}
+			for _, event := range e.Events {
+				p.linef("  %s\t%s\t%s", clock(event.Time), event.Reason, event.Message)
+			}
+		})
+	})
+	return cmd
+}
+
+func (a *app) explainNode(ctx context.Context, name string) (e explanation, err error) {
+	s, err := a.snapshot(ctx)
+	if err != nil {
+		return e, err
+	}
+	if s.Node(name) == nil {
+		return e, fmt.Errorf("there is no node %q", name)
+	}
+	e = explanation{Object: "Node " + name, Reasons: explain.Node(&s, s.Node(name), time.Now())}
+	e.Events, err = a.events(ctx, nodeKind.Kind, metav1.NamespaceDefault, name)
+	return e, err
+}
+
+func (a *app) explainPod(ctx context.Context, name string) (e explanation, err error) {
+	e.Object = "Pod " + a.namespace + "/" + name
+	if e.Events, err = a.events(ctx, podKind.Kind, a.namespace, name); err != nil {
+		return e, err
+	}
+	var pod corev1.Pod
+	err = a.client.Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: name}, &pod)
+	switch {
+	case apierrors.IsNotFound(err) && len(e.Events) == 0:
+		return e, fmt.Errorf("there is no pod %s/%s, and no event of one; events are usually kept for an hour", a.namespace, name)
+	case apierrors.IsNotFound(err):
+		e.Reasons = []string{"It is gone."}
+	case err != nil:
+		return e, err
+	default:
+		s, err := a.snapshot(ctx)
+		if err != nil {
+			return e, err
+		}
+		e.Reasons = explain.Pod(&s, s.Pools.NewPod(&pod), time.Now())
+	}
+	for _, event := range e.Events {
+		if strings.HasPrefix(event.Reason, "EvictedFor") {
+			e.Reasons = append(e.Reasons, event.Message+".")
+		}
+	}
+	return e, nil
+}
+
+func (a *app) events(ctx context.Context, kind, namespace, name string) (events []event, err error) {
+	var list corev1.EventList
+	if err := a.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"involvedObject.kind": kind, "involvedObject.name": name}); err != nil {
+		return nil, fmt.Errorf("listing events: %w", err)
+	}
+	for _, e := range list.Items {
+		at := cmp.Or(e.LastTimestamp.Time, e.EventTime.Time)
+		if e.Series != nil {
+			at = e.Series.LastObservedTime.Time
+		}
+		events = append(events, event{at, e.Reason, e.Message})
+	}
+	slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
+	return events[max(0, len(events)-8):], nil
+}

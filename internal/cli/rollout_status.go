@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/rollout"
+	"tidegate.dev/tidegate/pkg/united"
+)
+
+type rolloutView struct {
+	Name string `json:"name"`
+	// Current is false while the status has yet to reflect an edit or a retry.
+	Current bool                    `json:"current"`
+	Goals   []int                   `json:"goals,omitempty"`
+	Subsets []v1alpha1.SubsetStatus `json:"subsets,omitempty"`
+	Status  v1alpha1.RolloutStatus  `json:"status"`
+}
+
+func (a *app) rolloutStatusCommand() *cobra.Command {
+	var f *format
+	var watch bool
+	var timeout time.Duration
+	cmd := a.verb("status", "Shows the batches and the subsets, and fails if the run has", func(ctx context.Context, ro *v1alpha1.Rollout) error {
+		if timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		var v rolloutView
+		err := follow(ctx, a, f, func(ctx context.Context) (_ rolloutView, done bool, err error) {
+			v, err = a.viewRollout(ctx, client.ObjectKeyFromObject(ro))
+			return v, !watch || v.Current && v.Status.RollingState.Finished(), err
+		}, printRollout)
+		if err != nil {
+			return fmt.Errorf("waiting for the run to end: %w", err)
+		}
+		if v.Current && v.Status.RollingState == v1alpha1.StateFailed {
+			return fmt.Errorf("run %d failed: %s", v.Status.Run, plain(v.Status.Message))
+		}
+		return nil
+	})
+	f = addFormat(cmd)
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Show it again at each change, until the run ends.")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "How long to watch. Zero is for ever.")
+	return cmd
+}
+
+func (a *app) viewRollout(ctx context.Context, key client.ObjectKey) (rolloutView, error) {
+	ro := &v1alpha1.Rollout{}
+	if err := a.client.Get(ctx, key, ro); err != nil {
+		return rolloutView{}, err
+	}
+	s := &ro.Status
+	v := rolloutView{Name: ro.Name, Status: *s, Current: s.ObservedGeneration == ro.Generation && ro.Annotations[v1alpha1.AnnotationRetry] != rollout.RunID(ro)}
+	if rollout.OrderOf(ro) != nil {
+		v.Goals = rollout.Goals(&ro.Spec.RolloutPlan, rollout.Start(s), int(s.RolloutTargetSize))
+	}
+	ud, err := a.unitedOf(ctx, ro)
+	if ud != nil {
+		v.Subsets = ud.Status.SubsetStatuses
+		// A pipeline that has just applied a template must not be shown the run before.
+		v.Current = v.Current && (ro.Spec.TargetRevisionName != v1alpha1.LatestRevision || s.LastTargetRevision == united.RevisionName(ud))
+	}
+	return v, err
+}
+
+func printRollout(p *page, v rolloutView) {
+	s := &v.Status
+	p.headingf("Rollout %s, run %d: %s", v.Name, s.Run, cmp.Or(s.RollingState, "not started"))
+	if !v.Current {
+		p.linef("  The controller has yet to start the run that is asked for.")
+	}
+	if s.Message != "" {
+		p.linef("  %s", s.Message)
+	}
+	if len(v.Goals) == 0 {
+		return
+	}
+	p.linef("  From %s to %s: %d of %d pods are ready", cmp.Or(s.LastSourceRevision, "nothing"), s.LastTargetRevision, s.UpgradedReadyReplicas, s.RolloutTargetSize)
+	p.linef("\n  BATCH\tPODS\tSTATE")
+	for i, goal := range v.Goals {
+		state := "waiting"
+		if i < int(s.CurrentBatch) || s.RollingState == v1alpha1.StateSucceeded {
+			state = "passed"
+		} else if i == int(s.CurrentBatch) {
+			state = cmp.Or(string(s.BatchRollingState), state)
+		}
+		p.linef("  %d\t%d\t%s", i, goal, state)
+	}
+	if len(v.Subsets) > 0 {
+		p.linef("\n  SUBSET\tPODS\tREADY\tUPDATED\tPENDING")
+	}
+	for _, subset := range v.Subsets {
+		p.linef("  %s\t%d\t%d\t%d\t%d", subset.Name, subset.Replicas, subset.ReadyReplicas, subset.UpdatedReplicas, subset.PendingPods)
+	}
+}

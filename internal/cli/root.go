@@ -1,0 +1,139 @@
+// Package cli is kubectl tide.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/version"
+)
+
+// app is what the commands share.
+type app struct {
+	genericiooptions.IOStreams
+	flags *genericclioptions.ConfigFlags
+
+	// These are set by connect.
+	client    client.Client
+	clientset kubernetes.Interface
+	namespace string
+}
+
+// NewCommand returns the plugin's root command.
+func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	log.SetLogger(klog.Background())
+	a := &app{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true)}
+	root := &cobra.Command{
+		Use: "kubectl-tide", Short: "Shows, explains and steers Tidegate", Version: version.Version, SilenceUsage: true,
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tide"},
+	}
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+	a.flags.AddFlags(root.PersistentFlags())
+	root.AddCommand(a.statusCommand(), a.explainCommand(), a.doctorCommand(), a.lendCommand(), a.reclaimCommand(), a.releaseCommand(),
+		a.pauseCommand(true), a.pauseCommand(false), a.rolloutCommand(), a.simulateCommand(), a.convertCommand(), a.uninstallCommand())
+	return root
+}
+
+func (a *app) connect() error {
+	config, err := a.flags.ToRESTConfig()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.Burst, config.UserAgent = 200, 400, "kubectl-tide/"+version.Version
+	if a.namespace, _, err = a.flags.ToRawKubeConfigLoader().Namespace(); err != nil {
+		return err
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	if a.clientset, err = kubernetes.NewForConfig(config); err != nil {
+		return err
+	}
+	a.client, err = client.New(config, client.Options{Scheme: scheme})
+	return err
+}
+
+// connected makes the RunE of a command that needs a cluster.
+func (a *app) connected(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := a.connect(); err != nil {
+			return err
+		}
+		err := run(cmd.Context(), args)
+		if meta.IsNoMatchError(err) {
+			return fmt.Errorf("the cluster does not have Tidegate's CRDs: %w", err)
+		}
+		return err
+	}
+}
+
+// names completes an argument with the names of a kind's objects.
+func (a *app) names(kind schema.GroupVersionKind) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(kind)
+		if a.connect() != nil || a.client.List(cmd.Context(), list, client.InNamespace(a.namespace)) != nil {
+			return nil, cobra.ShellCompDirectiveError
+		}
+		for _, item := range list.Items {
+			if strings.HasPrefix(item.Name, prefix) && !slices.Contains(args, item.Name) {
+				names = append(names, item.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+var (
+	nodeKind    = corev1.SchemeGroupVersion.WithKind("Node")
+	podKind     = corev1.SchemeGroupVersion.WithKind("Pod")
+	poolKind    = v1alpha1.GroupVersion.WithKind("TideNodePool")
+	rolloutKind = v1alpha1.GroupVersion.WithKind("Rollout")
+)
+
+func (a *app) patch(ctx context.Context, obj client.Object, format string, args ...any) error {
+	return a.client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+}
+
+// annotate sets an annotation, or for "", removes it.
+func (a *app) annotate(ctx context.Context, obj client.Object, key, value string) error {
+	if value == "" {
+		return a.patch(ctx, obj, `{"metadata":{"annotations":{%q:null}}}`, key)
+	}
+	return a.patch(ctx, obj, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
+}
+
+// warnOfGitOps tells that an edit of the object's spec may not last.
+func (a *app) warnOfGitOps(obj client.Object) {
+	for _, tool := range [][2]string{
+		{"argocd.argoproj.io/tracking-id", "Argo CD"}, {"argocd.argoproj.io/instance", "Argo CD"},
+		{"kustomize.toolkit.fluxcd.io/name", "Flux"}, {"helm.toolkit.fluxcd.io/name", "Flux"}, {"meta.helm.sh/release-name", "Helm"},
+	} {
+		if obj.GetLabels()[tool[0]] != "" || obj.GetAnnotations()[tool[0]] != "" {
+			a.warnf("%s manages %s, and may put its spec back. Make the same change at the source.", tool[1], obj.GetName())
+			return
+		}
+	}
+}

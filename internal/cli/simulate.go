@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	kjson "sigs.k8s.io/json"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/replay"
+)
+
+// simulation is a pool beside a purely reactive one.
+type simulation struct {
+	Nodes   int       `json:"nodes"`
+	Start   time.Time `json:"start"`
+	Minutes int       `json:"minutes"`
+	// WarmUpMinutes are left out of the figures.
+	WarmUpMinutes int                      `json:"warmUpMinutes"`
+	Pool          replay.Figures           `json:"pool"`
+	Reactive      replay.Figures           `json:"reactive"`
+	Forecast      *v1alpha1.ForecastStatus `json:"forecast,omitempty"`
+
+	rows []replay.Row
+}
+
+func (a *app) simulateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "simulate --trace FILE", Short: "Plays a load trace through the controller's sizing, with no cluster", Args: cobra.NoArgs,
+		Example: "  kubectl tide simulate --trace=load.csv --nodes=40 --pool=pool.yaml -o html >report.html",
+	}
+	var o replay.Options
+	flags, f := cmd.Flags(), addFormat(cmd, "csv", "html")
+	tracePath := flags.String("trace", "", "CSV file of times and values, or the reply to a Prometheus range query.")
+	poolPath := flags.String("pool", "", "Manifest of a TideNodePool. Without it, a pool of defaults.")
+	flags.IntVar(&o.Nodes, "nodes", 100, "Nodes in the pool.")
+	flags.Float64Var(&o.Peak, "peak", 0, "Value that needs every node. By default, the trace's highest.")
+	flags.DurationVar(&o.WarmUp, "warmup", 72*time.Hour, "First part of the trace, which the figures leave out.")
+	flags.DurationVar(&o.ReclaimDelay, "reclaim-delay", 2*time.Minute, "How long a node takes to come back.")
+	utilruntime.Must(cmd.MarkFlagRequired("trace"))
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if flags.Changed("peak") && o.Peak == 0 {
+			return errors.New("--peak must be a positive number")
+		}
+		trace, err := replay.ReadFile(*tracePath)
+		if err != nil {
+			return err
+		}
+		if o.Pool, err = a.readPool(*poolPath); err != nil {
+			return err
+		}
+		s, err := simulate(trace, o)
+		switch {
+		case err != nil:
+			return err
+		case f.name == "csv":
+			return writeRows(a.Out, s.rows)
+		case f.name == "html":
+			return writeReport(a.Out, filepath.Base(*tracePath), s)
+		}
+		return show(a, f, s, printSimulation)
+	}
+	return cmd
+}
+
+func simulate(trace replay.Trace, o replay.Options) (simulation, error) {
+	run, err := replay.Simulate(trace, o)
+	if err != nil {
+		return simulation{}, err
+	}
+	reactive, err := replay.Simulate(trace, o.Reactive())
+	s := simulation{
+		Nodes: o.Nodes, Start: trace.Start, Minutes: len(run.Rows), WarmUpMinutes: int(math.Ceil(o.WarmUp.Minutes())),
+		Pool: run.Figures, Reactive: reactive.Figures, rows: run.Rows,
+	}
+	if o.Pool.Forecast.Enabled {
+		s.Forecast = new(run.Forecast.Status())
+	}
+	return s, err
+}
+
+func (a *app) readPool(path string) (*tide.Pool, error) {
+	pool := &v1alpha1.TideNodePool{}
+	if path == "" {
+		return tide.Resolve(pool), nil
+	}
+	objs, err := a.readManifests(path)
+	if err != nil {
+		return nil, err
+	}
+	objs = slices.DeleteFunc(objs, func(obj *unstructured.Unstructured) bool { return obj.GroupVersionKind() != poolKind })
+	if len(objs) != 1 {
+		return nil, fmt.Errorf("%s must hold one TideNodePool of %s, and holds %d", path, v1alpha1.GroupVersion, len(objs))
+	}
+	raw, err := objs[0].MarshalJSON()
+	if err == nil {
+		unknown, malformed := kjson.UnmarshalStrict(raw, pool)
+		err = cmp.Or(malformed, errors.Join(unknown...), replay.CheckPool(&pool.Spec))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return tide.Resolve(pool), nil
+}
+
+func printSimulation(p *page, s simulation) {
+	p.headingf("%d nodes, %.1f days after a warm-up of %.1f", s.Nodes, float64(s.Minutes-s.WarmUpMinutes)/(24*60), float64(s.WarmUpMinutes)/(24*60))
+	p.linef("\tTHIS POOL\tREACTIVE")
+	p.linef("Idle node time lent\t%.1f%%\t%.1f%%", s.Pool.LentPercent, s.Reactive.LentPercent)
+	p.linef("Demand left waiting\t%.3f%%\t%.3f%%", s.Pool.WaitingPercent, s.Reactive.WaitingPercent)
+	p.linef("Nodes reclaimed a day\t%.0f\t%.0f", s.Pool.ReclaimedPerDay, s.Reactive.ReclaimedPerDay)
+	p.linef("Node-hours lent a day\t%.0f\t%.0f", s.Pool.NodeHoursLentDay, s.Reactive.NodeHoursLentDay)
+	if s.Forecast != nil {
+		p.linef("\nForecast: %s. Recent error in nodes: %s", s.Forecast.Message, cmp.Or(s.Forecast.RecentError, "unknown"))
+	}
+}
+
+func writeRows(out io.Writer, rows []replay.Row) error {
+	w := bufio.NewWriter(out)
+	fmt.Fprintln(w, "time,needed,online,reclaiming,lent")
+	for _, r := range rows {
+		fmt.Fprintf(w, "%s,%d,%d,%d,%d\n", r.Time.Format(time.RFC3339), r.Needed, r.Online, r.Reclaiming, r.Lent)
+	}
+	return w.Flush()
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+)
+
+func (a *app) lendCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "lend NODE...", Short: "Lends nodes, within budgets, and pins them offline until they are released",
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.names(nodeKind),
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			nodes, err := a.selectNodes(ctx, args, &selection{})
+			if err != nil {
+				return err
+			}
+			if err := a.pin(ctx, nodes, tide.OfflineSide); err != nil {
+				return err
+			}
+			s, err := a.snapshot(ctx)
+			for _, node := range s.Nodes {
+				if pool := s.Pools.Of(node.Node); pool != nil && slices.Contains(args, node.Name) && node.Record.State == tide.Online {
+					if !pool.Lends() || pool.DryRun {
+						a.warnf("%s is not lent while pool %s is paused, not valid or in a dry run.", node.Name, pool.Name)
+					} else if why := s.Obstacle(node.Name, time.Now()); why != "" {
+						a.warnf("%s is not lent while %s.", node.Name, why)
+					}
+				}
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) reclaimCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "reclaim NODE... | --all", Short: "Takes nodes back, and pins them online until they are released", ValidArgsFunction: a.names(nodeKind)}
+	which := addSelection(cmd)
+	direct := cmd.Flags().Bool("direct", false, "With --all: pause the pools and run the handover from here, for when no controller does.")
+	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
+		if *direct && !which.all {
+			return errors.New("--direct needs --all")
+		}
+		nodes, err := a.selectNodes(ctx, args, which)
+		if err != nil {
+			return err
+		}
+		if !*direct {
+			return a.pin(ctx, nodes, tide.OnlineSide)
+		}
+		pools, err := a.choose(ctx, which.pools)
+		if err == nil {
+			err = a.reclaimDirectly(ctx, pools)
+		}
+		if err == nil {
+			a.sayf("Every node is online. To lend again: kubectl tide release --all, then kubectl tide resume")
+		}
+		return err
+	})
+	return cmd
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "release NODE... | --all", Short: "Lets pinned nodes follow the tide again", ValidArgsFunction: a.names(nodeKind)}
+	which := addSelection(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
+		nodes, err := a.selectNodes(ctx, args, which)
+		if err != nil {
+			return err
+		}
+		return a.pin(ctx, nodes, tide.NoSide)
+	})
+	return cmd
+}
+
+func (a *app) pauseCommand(paused bool) *cobra.Command {
+	cmd := &cobra.Command{Use: "resume [POOL...]", Short: "Lets pools lend again; by default, all", ValidArgsFunction: a.names(poolKind)}
+	if paused {
+		cmd.Use, cmd.Short = "pause [POOL...]", "Stops pools from lending, while reclaims go on; by default, all"
+	}
+	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
+		pools, err := a.choose(ctx, args)
+		if err == nil && len(pools) == 0 {
+			return errors.New("there is no TideNodePool")
+		}
+		for _, pool := range pools {
+			err = errors.Join(err, a.pause(ctx, pool, paused))
+			a.warnOfGitOps(pool.Object)
+		}
+		return err
+	})
+	return cmd
+}
+
+func (a *app) pause(ctx context.Context, pool *tide.Pool, paused bool) error {
+	if err := a.patch(ctx, pool.Object.DeepCopy(), `{"spec":{"tide":{"paused":%t}}}`, paused); err != nil {
+		return err
+	}
+	a.sayf("tidenodepool/%s %s", pool.Name, map[bool]string{true: "paused", false: "resumed"}[paused])
+	return nil
+}
+
+// selection is the flags that stand in for node names.
+type selection struct {
+	all   bool
+	pools []string
+}
+
+func addSelection(cmd *cobra.Command) *selection {
+	s := &selection{}
+	cmd.Flags().BoolVar(&s.all, "all", false, "Every node of every pool, or of those that --pool names.")
+	cmd.Flags().StringSliceVar(&s.pools, "pool", nil, "Pools that --all means.")
+	return s
+}
+
+// selectNodes checks every name before anything is changed.
+func (a *app) selectNodes(ctx context.Context, names []string, s *selection) (nodes []*corev1.Node, err error) {
+	if s.all == (len(names) > 0) || !s.all && len(s.pools) > 0 {
+		return nil, errors.New("give either node names, or --all with an optional --pool")
+	}
+	for _, name := range names {
+		node := &corev1.Node{}
+		if err := a.client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
+			return nil, err
+		}
+		if nodes = append(nodes, node); node.Labels[v1alpha1.LabelPool] == "" {
+			return nil, fmt.Errorf("node %s is in no pool", name)
+		}
+	}
+	if !s.all {
+		return nodes, nil
+	}
+	pools, err := a.choose(ctx, s.pools)
+	for _, pool := range pools {
+		members, listErr := a.members(ctx, pool.Name)
+		nodes, err = append(nodes, members...), errors.Join(err, listErr)
+	}
+	return nodes, err
+}
+
+func (a *app) pin(ctx context.Context, nodes []*corev1.Node, side tide.Side) error {
+	errs := make([]error, len(nodes))
+	workqueue.ParallelizeUntil(ctx, parallel, len(nodes), func(i int) {
+		if nodes[i].Annotations[v1alpha1.AnnotationPin] != string(side) {
+			errs[i] = a.annotate(ctx, nodes[i], v1alpha1.AnnotationPin, string(side))
+		}
+	})
+	for i, node := range nodes {
+		switch {
+		case errs[i] != nil || ctx.Err() != nil:
+		case side == tide.NoSide:
+			a.sayf("node/%s released", node.Name)
+		default:
+			a.sayf("node/%s pinned %s", node.Name, side)
+		}
+	}
+	return errors.Join(append(errs, ctx.Err())...)
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/act"
+	"tidegate.dev/tidegate/pkg/tide/plan"
+)
+
+func (a *app) uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "uninstall", Short: "Returns lent nodes and removes every pool, UnitedDeployment and Rollout, while services keep running",
+		Long: "Takes back every lent node, frees the UnitedDeployments' children to run on their own, and deletes the Rollouts and the pools.\n" +
+			"It needs no controller, and may be run again. Remove the chart or the manifests afterwards.",
+		Args: cobra.NoArgs,
+	}
+	dryRun := cmd.Flags().Bool("dry-run", false, "Only say what would be removed.")
+	yes := cmd.Flags().BoolP("yes", "y", false, "Do not ask at a terminal.")
+	cmd.RunE = a.connected(func(ctx context.Context, _ []string) error {
+		s, err := a.snapshot(ctx)
+		var uds v1alpha1.UnitedDeploymentList
+		var rollouts v1alpha1.RolloutList
+		if err := errors.Join(err, a.client.List(ctx, &uds), a.client.List(ctx, &rollouts)); err != nil {
+			return err
+		}
+		a.sayf("This removes %d pools, %d UnitedDeployments and %d Rollouts, and evicts the batch work on lent nodes.", len(s.Pools), len(uds.Items), len(rollouts.Items))
+		if *dryRun {
+			a.listDependents(&s)
+			return nil
+		}
+		if !*yes && printers.IsTerminal(a.In) {
+			fmt.Fprint(a.Out, "Go on? [y/N] ")
+			if answer, _ := bufio.NewReader(a.In).ReadString('\n'); !strings.HasPrefix(strings.ToLower(answer), "y") {
+				return errors.New("nothing was changed")
+			}
+		}
+		if err := a.uninstall(ctx, s.Pools, pointers(uds.Items), pointers(rollouts.Items)); err != nil {
+			return err
+		}
+		a.listDependents(&s)
+		a.sayf("Done. Now remove the chart or the manifests.")
+		return nil
+	})
+	return cmd
+}
+
+func (a *app) uninstall(ctx context.Context, pools tide.Pools, uds []*v1alpha1.UnitedDeployment, rollouts []*v1alpha1.Rollout) error {
+	if err := a.reclaimDirectly(ctx, pools); err != nil {
+		return err
+	}
+	// The UnitedDeployments go before their Rollouts, so that no release loses its gate.
+	for _, ud := range uds {
+		if err := a.client.Delete(ctx, ud, client.PropagationPolicy(metav1.DeletePropagationOrphan)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	for _, ud := range uds {
+		// Removing the CRD before the garbage collector is done would take the children with it.
+		if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
+			err := a.client.Get(ctx, client.ObjectKeyFromObject(ud), ud)
+			return err != nil, client.IgnoreNotFound(err)
+		}); err != nil {
+			return fmt.Errorf("waiting for the children of %s/%s to be freed: %w", ud.Namespace, ud.Name, err)
+		}
+		a.sayf("uniteddeployment/%s in %s deleted; its children run on their own", ud.Name, ud.Namespace)
+	}
+	for _, ro := range rollouts {
+		if err := a.remove(ctx, ro); err != nil {
+			return err
+		}
+		a.sayf("rollout/%s in %s deleted", ro.Name, ro.Namespace)
+	}
+	for _, pool := range pools {
+		if err := a.remove(ctx, pool.Object); err != nil {
+			return err
+		}
+		a.sayf("tidenodepool/%s deleted", pool.Name)
+	}
+	return a.unmarkNodes(ctx)
+}
+
+// remove deletes an object without waiting for the controller.
+func (a *app) remove(ctx context.Context, obj client.Object) error {
+	if err := a.client.Delete(ctx, obj); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		if err := a.client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil || !controllerutil.RemoveFinalizer(obj, v1alpha1.Finalizer) {
+			return err
+		}
+		return a.client.Update(ctx, obj)
+	}))
+}
+
+// unmarkNodes works from the nodes' own records, so it also finishes a run that was cut short.
+func (a *app) unmarkNodes(ctx context.Context) error {
+	var nodes corev1.NodeList
+	if err := a.client.List(ctx, &nodes, client.HasLabels{v1alpha1.LabelPool}); err != nil {
+		return err
+	}
+	errs := make([]error, len(nodes.Items))
+	workqueue.ParallelizeUntil(ctx, parallel, len(nodes.Items), func(i int) {
+		errs[i] = client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			node, err := a.clientset.CoreV1().Nodes().Get(ctx, nodes.Items[i].Name, metav1.GetOptions{})
+			if err == nil {
+				_, err = act.Mark(ctx, a.clientset, &plan.Step{Node: tide.NewNode(node, nil), Update: tide.Unmarked(node)})
+			}
+			return err
+		}))
+	})
+	return errors.Join(append(errs, ctx.Err())...)
+}
+
+// listDependents names the pods whose replacements will find no scheduler, or no node with Tidegate's labels.
+func (a *app) listDependents(s *plan.Snapshot) {
+	for pod := range s.Pods() {
+		affinity := nodeaffinity.GetRequiredNodeAffinity(pod.Pod)
+		if pod.Spec.SchedulerName == v1alpha1.SchedulerName {
+			a.sayf("pod %s still names %s", pod.Key(), v1alpha1.SchedulerName)
+		}
+		if node := s.Node(pod.Spec.NodeName); node != nil && node.Record.Pool != "" && pod.Side != tide.NoSide {
+			if match, _ := affinity.Match(tide.Unmarked(node.Node)); !match {
+				a.sayf("pod %s selects a node label that Tidegate set", pod.Key())
+			}
+		}
+	}
+}

@@ -1,0 +1,147 @@
+// Package convert turns the manifests of Katalyst, OpenKruise and KubeVela into Tidegate's.
+package convert
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+)
+
+var (
+	katalystPool = schema.GroupKind{Group: katalystGroup, Kind: "TideNodePool"}
+	kruiseUnited = schema.GroupKind{Group: "apps.kruise.io", Kind: "UnitedDeployment"}
+	velaRollout  = schema.GroupKind{Group: "standard.oam.dev", Kind: "Rollout"}
+)
+
+// conversion is one object, with what its owner should know.
+type conversion struct {
+	*unstructured.Unstructured
+	notes []string
+}
+
+func (c *conversion) notef(format string, args ...any) {
+	c.notes = append(c.notes, fmt.Sprintf(format, args...))
+}
+
+// Object converts an object in place. The notes name all that is dropped, or that behaves otherwise.
+func Object(obj *unstructured.Unstructured) (notes []string, err error) {
+	c := &conversion{Unstructured: obj}
+	switch kind := obj.GroupVersionKind().GroupKind(); {
+	case kind == katalystPool:
+		err = retype(c, c.pool)
+	case kind == kruiseUnited:
+		c.rename([]string{"spec", "topology", "scheduleStrategy", "adaptive"}, "unschedulableLastSeconds", "unschedulableDuration")
+		err = retype(c, c.united)
+	case kind == velaRollout:
+		err = retype(c, c.rollout)
+	case kind.Kind == "HorizontalPodAutoscaler" && c.scalesKruise():
+		c.notef("scaleTargetRef now names Tidegate's UnitedDeployment")
+		err = unstructured.SetNestedField(obj.Object, v1alpha1.GroupVersion.String(), "spec", "scaleTargetRef", "apiVersion")
+	case kind.Group != v1alpha1.GroupVersion.Group:
+		c.notef("passed through unchanged")
+	}
+	if raw, _ := obj.MarshalJSON(); err == nil {
+		for _, key := range []string{"subset-name", "controller-revision-hash", "united-deployment-reserved-pod"} {
+			if bytes.Contains(raw, []byte(kruiseUnited.Group+"/"+key)) {
+				c.notef("it names %s/%s, which Tidegate sets as tidegate.dev/%[2]s", kruiseUnited.Group, key)
+			}
+		}
+	}
+	return c.notes, err
+}
+
+func (c *conversion) scalesKruise() bool {
+	target, _, _ := unstructured.NestedStringMap(c.Object, "spec", "scaleTargetRef")
+	return schema.FromAPIVersionAndKind(target["apiVersion"], target["kind"]).GroupKind() == kruiseUnited
+}
+
+func (c *conversion) rename(parent []string, from, to string) {
+	fields, _, _ := unstructured.NestedFieldNoCopy(c.Object, parent...)
+	if m, ok := fields.(map[string]any); ok && m[from] != nil && m[to] == nil {
+		m[to] = m[from]
+		delete(m, from)
+		c.notef("%s is now %s", from, to)
+	}
+}
+
+// retype passes the object through Tidegate's type, which shows each field that has no place in it.
+func retype[T any](c *conversion, adjust func(*T)) error {
+	c.dropLiveState()
+	c.SetAPIVersion(v1alpha1.GroupVersion.String())
+	raw, err := c.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	typed := new(T)
+	unknown, err := kjson.UnmarshalStrict(raw, typed, kjson.DisallowUnknownFields)
+	if err != nil {
+		return err
+	}
+	for _, field := range unknown {
+		c.notef("dropped the %v", field)
+	}
+	adjust(typed)
+	if raw, err = json.Marshal(typed); err != nil {
+		return err
+	}
+	return c.UnmarshalJSON(raw)
+}
+
+// dropLiveState removes what a cluster adds, so that the output of kubectl get can be applied.
+func (c *conversion) dropLiveState() {
+	var dropped []string
+	for _, path := range [][]string{
+		{"status"}, {"metadata", "uid"}, {"metadata", "resourceVersion"}, {"metadata", "generation"}, {"metadata", "creationTimestamp"},
+		{"metadata", "managedFields"}, {"metadata", "finalizers"}, {"metadata", "ownerReferences"},
+		{"metadata", "annotations", corev1.LastAppliedConfigAnnotation},
+	} {
+		if value, _, _ := unstructured.NestedFieldNoCopy(c.Object, path...); value != nil {
+			dropped = append(dropped, strings.Join(path, "."))
+		}
+		unstructured.RemoveNestedField(c.Object, path...)
+	}
+	if len(dropped) > 0 {
+		c.notef("dropped the old object's %s", strings.Join(dropped, ", "))
+	}
+}
+
+func (c *conversion) united(ud *v1alpha1.UnitedDeployment) {
+	strategy := ud.Spec.Topology.ScheduleStrategy
+	if strategy.Type == v1alpha1.ScheduleAdaptive && strategy.Adaptive.RescheduleCriticalSeconds == nil {
+		c.notef("a full subset overflows at once; set rescheduleCriticalSeconds: 30 to wait as Kruise does")
+	}
+	if ud.Spec.Template.DeploymentTemplate != nil && len(ud.Spec.UpdateStrategy.ManualUpdate.Partitions) > 0 {
+		c.notef("its partitions, which Kruise ignores for Deployments, now hold pods back")
+	}
+	if slices.ContainsFunc(ud.Spec.Topology.Subsets, func(s v1alpha1.Subset) bool { return len(s.NodeSelectorTerm.MatchFields) > 0 }) {
+		c.notef("its matchFields, which Kruise ignores, now place pods")
+	}
+	c.notef("it makes children of its own; delete Kruise's UnitedDeployment once their pods are ready")
+}
+
+func (c *conversion) rollout(ro *v1alpha1.Rollout) {
+	plan := &ro.Spec.RolloutPlan
+	hooks, metrics := len(plan.RolloutWebhooks), len(plan.CanaryMetric)
+	for i, batch := range plan.RolloutBatches {
+		hooks, metrics = hooks+len(batch.BatchRolloutWebhooks), metrics+len(batch.CanaryMetric)
+		if len(batch.PodList) > 0 || batch.InstanceInterval > 0 {
+			c.notef("the podList or instanceInterval of batch %d, which KubeVela ignores, now takes effect", i)
+		}
+	}
+	if hooks > 0 {
+		c.notef("a webhook must be a Service in its namespace, or in the controller's --rollout-allowed-hosts")
+	}
+	if metrics > 0 {
+		c.notef("canary metrics, which KubeVela ignores, now gate batches; each templateRef must name a ConfigMap with address and query")
+	}
+	c.notef("a batch now fails after progressDeadlineSeconds, 600 by default")
+}

@@ -1,0 +1,88 @@
+// Package doctor finds the settings in a cluster that work against the tide.
+package doctor
+
+import (
+	"iter"
+	"reflect"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/plan"
+)
+
+// Cluster is what is examined.
+type Cluster struct {
+	plan.Snapshot
+	DaemonSets []*appsv1.DaemonSet
+	Jobs       []*batchv1.Job
+}
+
+// Finding is one problem, with all the objects that have it.
+type Finding struct {
+	Check   string   `json:"check"`
+	Objects []string `json:"objects"`
+	Problem string   `json:"problem"`
+	Fix     string   `json:"fix"`
+}
+
+// exam is one pool's part of the cluster.
+type exam struct {
+	*Cluster
+	pool *tide.Pool
+	// nodes are the pool's, or would be.
+	nodes []*tide.Node
+}
+
+// Examine runs every check for every pool.
+func Examine(c *Cluster) []Finding {
+	findings := []Finding{}
+	for _, pool := range c.Pools {
+		e := &exam{Cluster: c, pool: pool}
+		for _, node := range c.Nodes {
+			if c.Pools.Owner(node.Node) == pool {
+				e.nodes = append(e.nodes, node)
+			}
+		}
+		for _, check := range []func() Finding{
+			e.spec, e.overlaps, e.agents, e.daemonSets, e.tolerations, e.steering, e.jobs, e.spreads, e.preemption, e.clusterAutoscaler, e.karpenter,
+		} {
+			f := check()
+			slices.Sort(f.Objects)
+			f.Objects = slices.Compact(f.Objects)
+			if len(f.Objects) > 0 && !slices.ContainsFunc(findings, func(o Finding) bool { return reflect.DeepEqual(o, f) }) {
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings
+}
+
+// workloads names the owners of the pods that have a fault.
+func workloads(pods iter.Seq[*tide.Pod], faulty func(*tide.Pod) bool) (names []string) {
+	for pod := range pods {
+		if pod.DeletionTimestamp != nil || !faulty(pod) {
+			continue
+		}
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+			names = append(names, owner.Kind+" "+pod.Namespace+"/"+owner.Name)
+		} else {
+			names = append(names, "Pod "+pod.Key())
+		}
+	}
+	return names
+}
+
+// services yields the online pods on the pool's nodes.
+func (e *exam) services(yield func(*tide.Pod) bool) {
+	for _, node := range e.nodes {
+		for _, pod := range node.Pods {
+			if pod.Side == tide.OnlineSide && !yield(pod) {
+				return
+			}
+		}
+	}
+}
