@@ -1,24 +1,39 @@
 # One set of build flags everywhere, so that Kubernetes is compiled once.
 export CGO_ENABLED := 0
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo v0.0.0-g$$(git describe --always --dirty 2>/dev/null))
 KUBE_VERSION := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
 KUBE_STAMP := -X k8s.io/component-base/version.gitVersion=$(KUBE_VERSION)
+BUILD := go build -ldflags '-s -w $(KUBE_STAMP) -X tidegate.dev/tidegate/internal/version.Version=$(VERSION)'
+TOOL := go tool -modfile=hack/tools/go.mod
+
+RUN ?= .
+BENCH ?= .
+E2E = go test -run '$(RUN)' -count=1 -timeout=30m -parallel=4
 OLDEST_KUBE := 1.34.3
 # A folder with kube-apiserver, kube-controller-manager and kube-scheduler of the oldest release.
 OLDEST_KUBE_DIR ?= $(CURDIR)/bin/kube-$(OLDEST_KUBE)/bin
-TOOL := go tool -modfile=hack/tools/go.mod
-RUN ?= .
-BENCH ?= .
 
-.PHONY: help build control-plane sandbox demo test test-1.34 test-model bench lint generate verify clean
+BINDIR ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
+DIST ?= dist
+IMAGE ?= tidegate
+# Where the plugin's archives will be published, for the krew manifest.
+RELEASE_URL ?= https://example.com/tidegate/$(VERSION)
+IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
+PLUGIN_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+RELEASE = go run ./hack/release -version='$(VERSION)' -image='$(IMAGE)' -url='$(RELEASE_URL)' -binaries=bin/cross -out='$(DIST)'
+# cross builds the packages $(2) for each of the platforms $(1).
+cross = for p in $(1); do echo "Building for $$p; a first build takes minutes."; GOOS=$${p%/*} GOARCH=$${p\#*/} $(BUILD) -o bin/cross/$$p/ $(2) || exit 1; done
+
+.PHONY: help build control-plane sandbox demo test test-1.34 test-release test-model bench lint generate verify
+.PHONY: install servers image push chart dist clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 
 build: ## Build Tidegate's binaries into bin/.
-	@test -e bin/scheduler || echo "Building Tidegate. It contains kube-scheduler, so a first build takes about 5 minutes on 2 cores."
-	go build -ldflags '-s -w $(KUBE_STAMP) -X tidegate.dev/tidegate/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	@test -e bin/scheduler || echo "Building Tidegate. It contains kube-scheduler, so a first build takes about 6 minutes on 2 cores."
+	$(BUILD) -o bin/ ./cmd/...
 
 control-plane: bin/kube/etcd ## Build the sandbox's etcd, Kubernetes, kubectl and KWOK into bin/kube/.
 
@@ -35,10 +50,13 @@ demo: build control-plane ## Play a day of load in two minutes. TRACE=file.csv p
 
 test: build control-plane ## Run the unit, model and end-to-end tests. RUN=regexp picks some.
 	go test -run '$(RUN)' $$(go list ./... | grep -v /test/)
-	go test -run '$(RUN)' -count=1 -timeout=30m -parallel=4 ./test/e2e
+	$(E2E) ./test/e2e
 
 test-1.34: build control-plane $(OLDEST_KUBE_DIR)/kube-apiserver ## Run the end-to-end tests on the oldest supported Kubernetes.
-	TIDEGATE_KUBE_DIR=$(OLDEST_KUBE_DIR) go test -run '$(RUN)' -count=1 -timeout=30m -parallel=4 ./test/e2e
+	TIDEGATE_KUBE_DIR=$(OLDEST_KUBE_DIR) $(E2E) ./test/e2e
+
+test-release: control-plane ## Install from make dist and from a clone, and on 1.34 too once test-1.34 has fetched it.
+	TIDEGATE_OLDEST_KUBE_DIR=$(wildcard $(OLDEST_KUBE_DIR)) $(E2E) ./test/release
 
 $(OLDEST_KUBE_DIR)/kube-apiserver:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set OLDEST_KUBE_DIR to a folder with the Kubernetes $(OLDEST_KUBE) servers."; exit 1; }
@@ -48,19 +66,41 @@ test-model: ## Run the planner through 100,000 random histories.
 	go test ./pkg/tide/plan -run '^TestModel$$' -count=1 -timeout=0 -histories=100000
 
 bench: build control-plane ## Measure each target beside its baseline. BENCH=regexp picks some.
-	go test -run '^$$' -bench '$(BENCH)' -benchtime=1x -timeout=60m ./test/bench
+	go test -run '^$$' -bench '$(BENCH)' -benchtime=1x -timeout=90m ./test/bench
 
 lint: ## Run golangci-lint and go vet.
 	$(TOOL) golangci-lint run ./...
 	go vet ./...
 
-generate: ## Regenerate the CRDs and deep copies.
+generate: ## Regenerate the CRDs, the deep copies and the API reference.
 	$(TOOL) controller-gen object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=manifests/crds
+	go run ./hack/apidocs >docs/api.md
 
 verify: ## Fail if a generated file or go.mod is out of date.
-	@sum() { cat manifests/crds/* api/*/zz_*.go | cksum; }; before=$$(sum); $(MAKE) -s generate || exit 1; \
+	@sum() { cat manifests/crds/* api/*/zz_*.go docs/api.md | cksum; }; before=$$(sum); $(MAKE) -s generate || exit 1; \
 		test "$$before" = "$$(sum)" || { echo "Generated files were out of date. Commit what make generate wrote."; exit 1; }
 	go mod tidy -diff
 
+install: build ## Copy the binaries to BINDIR, by default where go install puts them.
+	install -d '$(BINDIR)'
+	install bin/kubectl-tide hack/kubectl_complete-tide bin/controller bin/scheduler bin/nodeagent bin/sandbox '$(BINDIR)'
+	@case ":$$PATH:" in *":$(BINDIR):"*) ;; *) echo "Add $(BINDIR) to your PATH." ;; esac
+
+servers:
+	@$(call cross,$(IMAGE_PLATFORMS),./cmd/controller ./cmd/scheduler ./cmd/nodeagent)
+
+image: servers ## Write the image to dist/ as an OCI archive. It needs no Docker.
+	$(RELEASE) image $(IMAGE_PLATFORMS)
+
+push: servers chart ## Push the image to IMAGE, and write the manifests that name it.
+	$(RELEASE) push $(IMAGE_PLATFORMS)
+
+chart: ## Write install.yaml and the Helm chart to dist/.
+	$(RELEASE) chart
+
+dist: image ## Write a whole release to dist/: image, manifests, chart, plugin archives, krew manifest, checksums.
+	@$(call cross,$(PLUGIN_PLATFORMS),./cmd/kubectl-tide)
+	$(RELEASE) dist $(PLUGIN_PLATFORMS)
+
 clean: ## Remove what was built.
-	rm -rf bin
+	rm -rf bin dist

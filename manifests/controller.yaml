@@ -18,6 +18,19 @@ spec:
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: CriticalAddonsOnly, operator: Exists}
+        # If only lent nodes are left, it must still start: nobody else would take one back for it.
+        - {key: tidegate.dev/evict-online, operator: Exists}
+        - {key: tidegate.dev/evict-offline, operator: Exists}
+      # A node that it runs on is never lent, so it prefers one that would not be anyway.
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions: [{key: tidegate.dev/node-type, operator: NotIn, values: [offline]}]
+            - weight: 50
+              preference:
+                matchExpressions: [{key: tidegate.dev/tide, operator: DoesNotExist}]
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -12,6 +12,8 @@ resources:
   - nodeagent-rbac.yaml
   - nodeagent-policy.yaml
   - nodeagent.yaml
+  - flowschema.yaml
+  - user-roles.yaml
 # Point this at the image that you have built and pushed.
 images:
   - {name: tidegate, newName: tidegate, newTag: dev}

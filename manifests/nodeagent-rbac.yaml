@@ -16,3 +16,6 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # RBAC cannot say "its own Node". The admission policy does.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  # To check who asks for metrics.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

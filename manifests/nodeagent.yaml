@@ -38,7 +38,7 @@ spec:
           args: [--node-name=$(NODE_NAME), --cgroup-root=/host/cgroup, --config=/etc/tidegate/config.yaml]
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-          ports: [{name: metrics, containerPort: 8080}]
+          ports: [{name: metrics, containerPort: 8443}]
           livenessProbe: {httpGet: {path: /healthz, port: 8081}}
           readinessProbe: {httpGet: {path: /readyz, port: 8081}}
           resources:

@@ -2,6 +2,8 @@
 package main
 
 import (
+	_ "golang.org/x/crypto/x509roots/fallback" // the image holds no certificates, and webhooks may use https
+
 	"context"
 	"fmt"
 	"net/http"

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/component-base/cli"
 
+	"tidegate.dev/tidegate/internal/metricsauth"
 	"tidegate.dev/tidegate/internal/version"
 	"tidegate.dev/tidegate/pkg/watermark"
 )
@@ -27,6 +27,7 @@ import (
 type options struct {
 	watermark.Options
 	kubeconfig, metricsAddress, probeAddress string
+	metricsSecure                            bool
 }
 
 func main() {
@@ -43,7 +44,8 @@ func main() {
 	flags.StringVar(&o.ProcRoot, "proc-root", "/proc", "Where the node's procfs is mounted.")
 	flags.StringVar(&o.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "Where the node's cgroups are mounted.")
 	flags.StringVar(&o.ConfigFile, "config", "", "Path to a config file, which is reloaded when it changes.")
-	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "Address for metrics, or 0 for none.")
+	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":8443", "Address for metrics, or 0 for none.")
+	flags.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS, to callers that may get /metrics.")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address for /healthz and /readyz, or 0 for none.")
 	os.Exit(cli.Run(cmd))
 }
@@ -64,8 +66,11 @@ func (o *options) run(ctx context.Context) error {
 		return err
 	}
 
-	metrics, probes := http.NewServeMux(), http.NewServeMux()
-	metrics.Handle("/metrics", promhttp.Handler())
+	metrics, err := o.metricsServer()
+	if err != nil {
+		return err
+	}
+	probes := http.NewServeMux()
 	probes.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
 	probes.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := agent.Sampling(); err != nil {
@@ -73,20 +78,40 @@ func (o *options) run(ctx context.Context) error {
 		}
 	})
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serve(ctx, o.metricsAddress, metrics) })
-	group.Go(func() error { return serve(ctx, o.probeAddress, probes) })
+	group.Go(func() error { return serve(ctx, metrics) })
+	group.Go(func() error { return serve(ctx, newServer(o.probeAddress, probes)) })
 	group.Go(func() error { return agent.Run(ctx) })
 	return group.Wait()
 }
 
-func serve(ctx context.Context, address string, handler http.Handler) error {
-	if address == "0" {
+func newServer(address string, handler http.Handler) *http.Server {
+	return &http.Server{Addr: address, Handler: handler, ReadHeaderTimeout: 10 * time.Second, MaxHeaderBytes: 64 << 10}
+}
+
+func (o *options) metricsServer() (server *http.Server, err error) {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.Handler())
+	if server = newServer(o.metricsAddress, mux); !o.metricsSecure || server.Addr == "0" {
+		return server, nil
+	}
+	if server.Handler, err = metricsauth.Guard(o.Client, mux); err != nil {
+		return nil, err
+	}
+	server.TLSConfig, err = metricsauth.SelfSigned(o.NodeName)
+	return server, err
+}
+
+func serve(ctx context.Context, server *http.Server) (err error) {
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	switch {
+	case server.Addr == "0":
+	case server.TLSConfig != nil:
+		err = server.ListenAndServeTLS("", "")
+	default:
+		err = server.ListenAndServe()
+	}
+	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}
-	server := &http.Server{Addr: address, Handler: handler, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return err
 }

@@ -26,10 +26,10 @@ import (
 const (
 	Nodes       = 20
 	PeakNodes   = 18
-	podsPerNode = 4
+	PodsPerNode = 4
 	namespace   = metav1.NamespaceDefault
-	// The service is scaled every step minutes of the day, and the pool is drawn every row.
-	step, row = 10, 30
+	// Step is the minutes of the day between scalings of the service, and row those between drawings.
+	Step, row = 10, 30
 )
 
 // MinutesPerDay is the length of a day's load.
@@ -55,7 +55,7 @@ func Generated() []float64 {
 
 // Replicas is the size of the service at a minute of the day.
 func (d Day) Replicas(minute int) int {
-	return max(2, int(math.Ceil(d.Load[minute]/slices.Max(d.Load)*PeakNodes*podsPerNode)))
+	return max(2, int(math.Ceil(d.Load[minute]/slices.Max(d.Load)*PeakNodes*PodsPerNode)))
 }
 
 // Pool is the demo's pool, with its times shrunk as the day is.
@@ -73,7 +73,7 @@ func (d Day) Pool() *v1alpha1.TideNodePool {
 func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if err := s.AddNodes(ctx, sandbox.Nodes("main", Nodes, 2*podsPerNode)...); err != nil {
+	if err := s.AddNodes(ctx, sandbox.Nodes("main", Nodes, 2*PodsPerNode)...); err != nil {
 		return Result{}, err
 	}
 	template := sandbox.OnlinePod("shop", "2")
@@ -107,7 +107,7 @@ func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Resu
 	start := time.Now()
 	var result Result
 	for minute := 0; minute < MinutesPerDay; minute++ {
-		if minute%step == 0 {
+		if minute%Step == 0 {
 			if err := s.Scale(ctx, service, day.Replicas(minute)); err != nil {
 				return result, err
 			}
@@ -123,7 +123,7 @@ func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Resu
 			drawRow(out, minute+1, now)
 		}
 	}
-	if err := settle(day.Replicas(MinutesPerDay - step)); err != nil {
+	if err := settle(day.Replicas(MinutesPerDay - Step)); err != nil {
 		return result, fmt.Errorf("waiting for every online pod to be placed: %w", err)
 	}
 	result.Tally = m.read().Tally

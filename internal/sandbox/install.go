@@ -24,23 +24,12 @@ import (
 const Namespace = "tidegate-system"
 
 func (s *Sandbox) install(ctx context.Context) error {
-	raw, err := manifests.FS.ReadFile("kustomization.yaml")
-	if err != nil {
+	all, err := manifests.Joined()
+	if err != nil || s.Bare {
 		return err
 	}
-	var kustomization struct {
-		Resources []string `json:"resources"`
-	}
-	if err := yaml.Unmarshal(raw, &kustomization); err != nil {
-		return err
-	}
-	for _, file := range kustomization.Resources {
-		if raw, err = manifests.FS.ReadFile(file); err == nil {
-			err = s.Apply(ctx, raw)
-		}
-		if err != nil {
-			return fmt.Errorf("applying %s: %w", file, err)
-		}
+	if err := s.Apply(ctx, all); err != nil {
+		return fmt.Errorf("applying the manifests: %w", err)
 	}
 	return nil
 }

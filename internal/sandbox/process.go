@@ -29,6 +29,7 @@ func startReaper() (*reaper, error) {
 	return &reaper{cmd: cmd, input: input}, cmd.Start()
 }
 
+// stop may be called again.
 func (r *reaper) stop() {
 	_ = r.input.Close()
 	_ = r.cmd.Wait() // it kills itself too
@@ -125,4 +126,15 @@ func FreeAddresses(ctx context.Context, n int) ([]string, error) {
 		addresses = append(addresses, listener.Addr().String())
 	}
 	return addresses, nil
+}
+
+// Processes returns the last that was started of each program, by its name.
+func (s *Sandbox) Processes() map[string]*Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	byName := map[string]*Process{}
+	for _, p := range s.processes {
+		byName[filepath.Base(p.argv[0])] = p
+	}
+	return byName
 }

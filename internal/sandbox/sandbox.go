@@ -40,6 +40,8 @@ type Options struct {
 	BinDir string
 	// KubeDir, if set, holds the kube-apiserver, kube-controller-manager and kube-scheduler to use instead.
 	KubeDir string
+	// Bare leaves out the manifests, for those who install Tidegate themselves.
+	Bare bool
 }
 
 // Sandbox is a running cluster.
@@ -95,6 +97,9 @@ func (s *Sandbox) kubeDir() string  { return cmp.Or(s.KubeDir, s.builtDir()) }
 // Kubectl is the path of the kubectl that was built with the control plane.
 func (s *Sandbox) Kubectl() string { return filepath.Join(s.builtDir(), "kubectl") }
 
+// Etcd is the address of etcd.
+func (s *Sandbox) Etcd() string { return "unix://" + s.path("etcd.sock") }
+
 func (s *Sandbox) path(name string) string { return filepath.Join(s.Dir, name) }
 
 func (s *Sandbox) startAPIServer(ctx context.Context) error {
@@ -107,7 +112,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		return err
 	}
 	// etcd asks for no credentials, so it listens on sockets in a folder that only this user can enter.
-	etcd := "unix://" + s.path("etcd.sock")
+	etcd := s.Etcd()
 	if _, err := s.run(s.builtDir(), "etcd", "--data-dir="+s.path("etcd"), "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls=unix://"+s.path("peer.sock")); err != nil {
 		return err
@@ -160,7 +165,9 @@ func (s *Sandbox) writeCredentials(address string) error {
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
-	if s.Clientset, err = kubernetes.NewForConfig(s.Config); err != nil {
+	binary := rest.CopyConfig(s.Config)
+	binary.ContentType = runtime.ContentTypeProtobuf
+	if s.Clientset, err = kubernetes.NewForConfig(binary); err != nil {
 		return err
 	}
 	s.Client, err = client.NewWithWatch(s.Config, client.Options{Scheme: scheme})

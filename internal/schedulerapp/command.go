@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"tidegate.dev/tidegate/internal/version"
 	"tidegate.dev/tidegate/pkg/plugins/gang"
@@ -18,15 +19,20 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/fit"
 )
 
+// Registry holds Tidegate's plugins.
+func Registry() frameworkruntime.Registry {
+	return frameworkruntime.Registry{
+		tidenodepool.Name:          tidenodepool.New,
+		tidenodepool.QueueSortName: tidenodepool.NewQueueSort,
+		unitedsubset.Name:          unitedsubset.New,
+		gang.Name:                  gang.New,
+	}
+}
+
 // NewCommand returns the scheduler's command.
 func NewCommand() *cobra.Command {
 	InstallDefaults()
-	cmd := app.NewSchedulerCommand(
-		app.WithPlugin(tidenodepool.Name, tidenodepool.New),
-		app.WithPlugin(tidenodepool.QueueSortName, tidenodepool.NewQueueSort),
-		app.WithPlugin(unitedsubset.Name, unitedsubset.New),
-		app.WithPlugin(gang.Name, gang.New),
-	)
+	cmd := app.NewSchedulerCommand(func(r frameworkruntime.Registry) error { return r.Merge(Registry()) })
 	cmd.Use = "scheduler"
 	cmd.Long = "Tidegate's scheduler, " + version.Version + ": kube-scheduler with Tidegate's plugins enabled by default.\n" +
 		"With no --config it serves one profile, tide-scheduler."

@@ -113,7 +113,11 @@ func split(total int, subsets []v1alpha1.Subset, standings []Standing) ([]int, e
 			given[i] = hundredths(subsets[i].Replicas, total) / 100
 		}
 		fixed = slices.DeleteFunc(fixed, func(i int) bool { return remainder(i) == 0 })
-		slices.SortStableFunc(fixed, func(a, b int) int { return cmp.Or(cmp.Compare(remainder(b), remainder(a)), largerNow(a, b)) })
+		// Between equal remainders, a subset that already has the extra pod keeps it.
+		extra := func(i int) int { return min(max(standings[i].Current-given[i], 0), 1) }
+		slices.SortStableFunc(fixed, func(a, b int) int {
+			return cmp.Or(cmp.Compare(remainder(b), remainder(a)), cmp.Compare(extra(b), extra(a)), largerNow(a, b))
+		})
 		left := total - sum(given)
 		if left < 0 || left > len(fixed) {
 			return nil, fmt.Errorf("the subsets' replicas add up to %d, but spec.replicas is %d", asked, total)

@@ -163,6 +163,22 @@ func TestHeldPartitionSurvivesKubectlRollout(t *testing.T) {
 	}
 }
 
+func TestAStatefulSetKeepsItsOwnRevisions(t *testing.T) {
+	r := shared(t)
+	ud := twoZones(r, 2, asStatefulSet, func(ud *v1alpha1.UnitedDeployment) { ud.Spec.RevisionHistoryLimit = new(int32(0)) })
+	r.SetImage(ud, "statefulSetTemplate", "v2")
+	r.AwaitPods("web", rig.ByImage, counts{"v2": 2})
+	rig.Await(r, "revisions by the kind of their owner", counts{"UnitedDeployment": 1, "StatefulSet": 4}, func() counts {
+		var list appsv1.ControllerRevisionList
+		r.Must(r.Client.List(t.Context(), &list, client.InNamespace(r.Name)))
+		byKind := counts{}
+		for _, revision := range list.Items {
+			byKind[metav1.GetControllerOf(&revision).Kind]++
+		}
+		return byKind
+	})
+}
+
 func TestUnitedFailuresAndRepairs(t *testing.T) {
 	r := shared(t)
 	ud := twoZones(r, 4)

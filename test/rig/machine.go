@@ -86,7 +86,7 @@ func (m *Machine) StartAgent(node string, args ...string) Agent {
 	r.T.Helper()
 	addresses, err := sandbox.FreeAddresses(r.T.Context(), 1)
 	r.Must(err)
-	flags := []string{"--proc-root=" + m.Proc, "--cgroup-root=" + m.Cgroups, "--metrics-bind-address=" + addresses[0]}
+	flags := []string{"--proc-root=" + m.Proc, "--cgroup-root=" + m.Cgroups, "--metrics-bind-address=" + addresses[0], "--metrics-secure=false"}
 	process, err := r.StartAgent(r.T.Context(), node, append(flags, args...)...)
 	r.Must(err)
 	r.T.Cleanup(process.Kill)

@@ -24,7 +24,7 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		t.Skipf("%s is not installed; Debian has it in the package prometheus", name)
+		t.Skipf("%s is not installed; docs/contributing.md says where to get it", name)
 	}
 	return path
 }

@@ -29,9 +29,6 @@ import (
 	"tidegate.dev/tidegate/internal/sandbox"
 )
 
-// patience is how long a condition may take. It is far above what any needs, for slow machines.
-const patience = 60 * time.Second
-
 // Root is the root of the checkout.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
@@ -74,6 +71,8 @@ type Rig struct {
 	*Cluster
 	T    testing.TB
 	Name string
+	// Patience is how long a condition may take. Unset, it is far above what a test needs, for slow machines.
+	Patience time.Duration
 }
 
 var (
@@ -90,6 +89,18 @@ func Alone(t testing.TB, controllerArgs ...string) *Rig {
 	}
 	t.Cleanup(c.Stop)
 	return newRig(t, c)
+}
+
+// Bare gives a test a cluster on which none of Tidegate's binaries runs yet.
+func Bare(t testing.TB, o sandbox.Options) *Rig {
+	t.Helper()
+	log.SetLogger(klog.Background())
+	s, err := sandbox.Start(t.Context(), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Stop)
+	return newRig(t, &Cluster{Sandbox: s})
 }
 
 // In gives a test its part of a cluster that others use too.
@@ -133,6 +144,9 @@ func (r *Rig) describe() string {
 		`-o=custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key,RECORD:.metadata.annotations.tidegate\.dev/record`)
 	passed, _ := r.kubectl(context.Background(), "get", "tnp", r.Name, "-o=jsonpath={.status.passedOver}")
 	statuses, _ := r.kubectl(context.Background(), "get", "ud,rollouts", `-o=jsonpath={range .items[*]}{.metadata.annotations}{.status}{"\n"}{end}`)
+	if r.Controller == nil || r.Scheduler == nil {
+		return fmt.Sprintf("\n%.4000s\n%.2000s\n%.4000s", pods, events, nodes)
+	}
 	var logged []string
 	for line := range strings.Lines(r.Controller.Tail(5000)) {
 		if strings.Contains(line, r.Name) {
@@ -190,6 +204,7 @@ func Get[T any, P interface {
 // Await waits until get returns want.
 func Await[T any](r *Rig, what string, want T, get func() T) {
 	r.T.Helper()
+	patience := max(r.Patience, time.Minute)
 	deadline := time.Now().Add(patience)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*5/4, 250*time.Millisecond) {
 		diff := cmp.Diff(want, get(), cmpopts.EquateEmpty())

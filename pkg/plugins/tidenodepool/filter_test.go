@@ -5,12 +5,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/internal/sandbox"
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -94,6 +96,22 @@ func TestScoresFallFromReservesToEmptyNodes(t *testing.T) {
 				t.Errorf("%s node %d scores %d, after %d", state, i, score, last)
 			}
 			last = score
+		}
+	}
+}
+
+func TestALongJobIsSteeredToANodeThatStaysLent(t *testing.T) {
+	pl, _ := testPlugin()
+	pl.pools()[0].Object.Status.NextReclaims = []v1alpha1.ExpectedReclaim{{Time: metav1.NewTime(time.Now().Add(time.Hour)), LastNode: "n"}}
+	soon, stays := pl.testNode(tide.Record{State: tide.Offline}), pl.testNode(tide.Record{State: tide.Offline})
+	stays.Name = "z"
+	for seconds, wantSoon := range map[int64]bool{600: true, 7200: false} {
+		pod := podOf(sandbox.OfflinePod("job", "1"))
+		pod.Spec.ActiveDeadlineSeconds = &seconds
+		fuller, _ := pl.Score(t.Context(), framework.NewCycleState(), pod, infoOf(soon, podOf(sandbox.OfflinePod("other", "2"))))
+		empty, _ := pl.Score(t.Context(), framework.NewCycleState(), pod, infoOf(stays))
+		if fuller > empty != wantSoon {
+			t.Errorf("a job of %d s scores %d on the node that is due in an hour, and %d on the other", seconds, fuller, empty)
 		}
 	}
 }

@@ -55,6 +55,14 @@ func observePool(pool string, s v1alpha1.TideNodePoolStatus) {
 	} {
 		nodesByState.WithLabelValues(pool, string(state)).Set(float64(n))
 	}
+	// A counter that first appears above zero would hide its first increase from rate().
+	for _, reason := range []plan.Reason{plan.ReasonLend, plan.ReasonReclaim, plan.ReasonWrongSide, plan.ReasonPressure} {
+		evictions.WithLabelValues(pool, string(reason))
+		lostWork.WithLabelValues(pool, string(reason))
+	}
+	transitions.WithLabelValues(pool, "LendRolledBack")
+	handoverSeconds.WithLabelValues(pool, string(tide.Reclaiming))
+	waitSeconds.WithLabelValues(pool)
 	lentTime.set(pool, s.Counts.Offline)
 	nodesWanted.WithLabelValues(pool).Set(float64(s.Cluster.Scaling.DesiredCapacity))
 }

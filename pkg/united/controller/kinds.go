@@ -44,9 +44,9 @@ func newKinds(mgr manager.Manager, c controller.Controller) (*kinds, error) {
 	return &kinds{cache: children, mgr: mgr, controller: c}, err
 }
 
-// cacheOfLabelled holds only objects with a label, so that the rest of the cluster costs no memory.
-func cacheOfLabelled(mgr manager.Manager, label string) (cache.Cache, error) {
-	selector, err := labels.Parse(label)
+// cacheOfLabelled holds only objects that match a selector, so that the rest of the cluster costs no memory.
+func cacheOfLabelled(mgr manager.Manager, requirements string) (cache.Cache, error) {
+	selector, err := labels.Parse(requirements)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ import (
 )
 
 func watchRevisions(ctx context.Context, mgr manager.Manager, c controller.Controller) (client.Reader, error) {
-	revisions, err := cacheOfLabelled(mgr, v1alpha1.LabelUnitedDeployment)
+	// A StatefulSet gives its own revisions its pods' labels, and those name a subset as well.
+	revisions, err := cacheOfLabelled(mgr, v1alpha1.LabelUnitedDeployment+",!"+v1alpha1.LabelSubset)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,61 @@
+version: "2"
+run:
+  timeout: 30m
+linters:
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - forcetypeassert
+    - gocognit
+    - gocritic
+    - gosec
+    - intrange
+    - makezero
+    - nilerr
+    - nilnil
+    - noctx
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        # The agent runs on every node, and these would multiply its memory.
+        agent:
+          files: ["**/cmd/nodeagent/**", "**/pkg/watermark/**", "**/pkg/tide/*.go", "**/pkg/tide/poolwatch/**", "**/internal/metricsauth/**"]
+          deny:
+            - pkg: k8s.io/kubernetes
+            - pkg: k8s.io/client-go/kubernetes
+        # A decision has no client.
+        decisions:
+          files: ["**/pkg/tide/plan/*.go", "**/pkg/tide/forecast/**", "**/pkg/tide/replay/**", "**/pkg/united/*.go", "**/pkg/rollout/*.go"]
+          deny:
+            - pkg: k8s.io/client-go
+            - pkg: sigs.k8s.io/controller-runtime
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 35
+    gosec:
+      excludes:
+        - G115 # counts of nodes and pods, which the API holds as int32
+        - G404 # no random number here is a secret
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling, common-false-positives]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

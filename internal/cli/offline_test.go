@@ -1,0 +1,86 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"tidegate.dev/tidegate/internal/cli"
+)
+
+// run runs a command that needs no cluster. An error is returned as standard error has it.
+func run(t *testing.T, stdin string, args ...string) (stdout, stderr string, ok bool) {
+	t.Helper()
+	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
+	in.WriteString(stdin)
+	cmd := cli.NewCommand(streams)
+	cmd.SetArgs(args)
+	err := cmd.ExecuteContext(t.Context())
+	return out.String(), errOut.String(), err == nil
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%.3000s", part, text)
+		}
+	}
+}
+
+func TestConvertNamesAllThatItDrops(t *testing.T) {
+	out, notes, ok := run(t, `
+apiVersion: tide.katalyst.kubewharf.io/v1alpha1
+kind: TideNodePool
+metadata: {name: main, uid: x}
+spec: {nodeConfigs: {nodeSelector: {a: b}, tideLabel: {key: mine, value: "1"}}}
+---
+---
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: apps.kruise.io/v1alpha1
+    kind: UnitedDeployment
+    metadata: {name: web}
+    spec:
+      novelty: 1
+      template: {cloneSetTemplate: {spec: {anything: kept}}}
+      topology: {subsets: [{name: a}], scheduleStrategy: {type: Adaptive, adaptive: {unschedulableLastSeconds: 60}}}
+  - {apiVersion: standard.oam.dev/v1alpha1, kind: Rollout, metadata: {name: web}, spec: {rolloutPlan: {numBatches: 3}}}
+  - {apiVersion: v1, kind: Service, metadata: {name: web}}
+`, "convert", "-f", "-")
+	if n := strings.Count(out, "apiVersion: tidegate.dev/v1alpha1"); !ok || n != 3 {
+		t.Fatalf("%d objects were converted: %s", n, notes)
+	}
+	contains(t, out, "key: tide.katalyst.kubewharf.io/online-not-used", "key: mine", "anything: kept", "unschedulableDuration: 60", "numBatches: 3", "kind: Service")
+	contains(t, notes, `"spec.novelty"`, "metadata.uid", "Service web: passed through")
+}
+
+func TestSimulate(t *testing.T) {
+	trace := filepath.Join(t.TempDir(), "<b>load.csv")
+	if err := os.WriteFile(trace, []byte("time,load\n2026-01-01T00:00:00Z,1\n2026-01-01T00:02:00Z,2\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const pool = "apiVersion: tidegate.dev/v1alpha1\nkind: TideNodePool\nmetadata: {name: a}\nspec: {tide: {lendAfter: 0s, %s}}"
+	for _, tc := range []struct {
+		tide, flag, want string
+		ok               bool
+	}{
+		{"headroom: 0", "-ocsv", "time,needed,online,reclaiming,lent\n2026-01-01T00:00:00Z,5,5,0,5\n2026-01-01T00:01:00Z,5,5,0,5\n2026-01-01T00:02:00Z,10,5,5,0\n", true},
+		{"headroom: 0", "-ojson", `"waitingPercent": 25`, true},
+		{"headroom: 0", "-ohtml", "<h1>&lt;b&gt;load.csv", true},
+		{"headroom: 5", "--peak=2", "REACTIVE", true},
+		{"headroom: ten%", "-ocsv", "spec.tide.headroom must be", false},
+		{"hedroom: 1", "-ocsv", "spec.tide.hedroom", false},
+		{"headroom: 0", "--warmup=1h", "leaves nothing after a --warmup", false},
+	} {
+		out, errOut, ok := run(t, fmt.Sprintf(pool, tc.tide), "simulate", "--trace="+trace, "--pool=-", "--nodes=10", "--warmup=0", tc.flag)
+		if contains(t, out+errOut, tc.want); ok != tc.ok {
+			t.Errorf("%+v: success is %t", tc, ok)
+		}
+	}
+}

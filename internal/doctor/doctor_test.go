@@ -1,0 +1,78 @@
+package doctor_test
+
+import (
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/doctor"
+	"tidegate.dev/tidegate/internal/sandbox"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/plan/plantest"
+)
+
+func healthy() *plantest.World {
+	w := plantest.New()
+	w.AddNodes(tide.Online, 8, "a")
+	agent := sandbox.OnlinePod("agent", "0")
+	agent.Labels = map[string]string{"app.kubernetes.io/name": "tidegate", "app.kubernetes.io/component": "nodeagent"}
+	agent.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
+	w.AddPods(agent, "a")
+	w.AddPods(sandbox.OnlinePod("web", "1"), "a")
+	w.AddPods(sandbox.OfflinePod("batch", "1"), "")
+	return w
+}
+
+func TestEachFaultIsFoundAlone(t *testing.T) {
+	type fault = func(*plantest.World, *doctor.Cluster)
+	pod := func(template corev1.PodTemplateSpec, edit func(*corev1.PodSpec)) fault {
+		return func(w *plantest.World, _ *doctor.Cluster) {
+			edit(&template.Spec)
+			w.AddPods(template, "a")
+		}
+	}
+	online, offline := sandbox.OnlinePod, sandbox.OfflinePod
+	for want, add := range map[string]fault{
+		"":            func(*plantest.World, *doctor.Cluster) {},
+		"NoAgent":     func(w *plantest.World, _ *doctor.Cluster) { w.AddNodes(tide.Online, 8, "b") },
+		"NoNodes":     func(w *plantest.World, _ *doctor.Cluster) { clear(w.Nodes) },
+		"InvalidSpec": func(w *plantest.World, _ *doctor.Cluster) { w.Spec.Spec.Tide.Windows = []v1alpha1.Window{{}} },
+		"Overlap": func(w *plantest.World, c *doctor.Cluster) {
+			other := w.Spec.DeepCopy()
+			other.Name = "other"
+			c.Pools = tide.Pools{tide.Resolve(other)}
+		},
+		"DaemonSetToleration": func(_ *plantest.World, c *doctor.Cluster) { c.DaemonSets = []*appsv1.DaemonSet{{}} },
+		"JobFailurePolicy": func(_ *plantest.World, c *doctor.Cluster) {
+			c.Jobs = []*batchv1.Job{{Spec: batchv1.JobSpec{Template: offline("job", "1")}}}
+		},
+		"Karpenter": func(w *plantest.World, _ *doctor.Cluster) {
+			w.EditNode("a", func(n *corev1.Node) { n.Labels["karpenter.sh/nodepool"] = "default" })
+		},
+		"OfflineToleration": pod(offline("x", "1"), func(s *corev1.PodSpec) { s.Tolerations = nil }),
+		"OfflineSteering":   pod(offline("x", "1"), func(s *corev1.PodSpec) { s.SchedulerName = corev1.DefaultSchedulerName }),
+		"Preemption":        pod(online("x", "1"), func(s *corev1.PodSpec) { s.Priority = new(int32(100)) }),
+		"ClusterAutoscaler": pod(online("x", "1"), func(s *corev1.PodSpec) { s.Containers[0].Image = "cluster-autoscaler:v1" }),
+		"TopologySpread": pod(online("x", "1"), func(s *corev1.PodSpec) {
+			s.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.DoNotSchedule}}
+		}),
+	} {
+		w, c := healthy(), &doctor.Cluster{}
+		add(w, c)
+		others := c.Pools
+		c.Snapshot = w.Snapshot()
+		c.Pools = append(c.Pools, others...)
+		var got []string
+		for _, f := range doctor.Examine(c) {
+			got = append(got, f.Check)
+		}
+		if strings.Join(got, ",") != want {
+			t.Errorf("got %v, want %q", got, want)
+		}
+	}
+}

@@ -1,0 +1,35 @@
+# Makes every new pod offline in a namespace labelled tidegate.dev/pod-type=offline. Needs Kubernetes 1.36.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata: {name: tidegate-offline-namespaces}
+spec:
+  failurePolicy: Fail
+  reinvocationPolicy: Never
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {tidegate.dev/pod-type: offline}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - name: does-not-belong-to-its-node
+      expression: "!object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ['DaemonSet', 'Node'])"
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: >-
+          Object{
+            metadata: Object.metadata{labels: {'tidegate.dev/pod-type': 'offline'}},
+            spec: Object.spec{schedulerName: object.spec.schedulerName == 'default-scheduler' ? 'tide-scheduler' : object.spec.schedulerName}
+          }
+    # Tolerations are an atomic list, which only a JSON patch can add to.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          (has(object.spec.tolerations) ? [] : [JSONPatch{op: 'add', path: '/spec/tolerations', value: []}]) +
+          [JSONPatch{op: 'add', path: '/spec/tolerations/-', value: {'key': 'tidegate.dev/evict-online', 'operator': 'Exists'}}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: tidegate-offline-namespaces}
+spec:
+  policyName: tidegate-offline-namespaces

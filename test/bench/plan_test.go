@@ -1,0 +1,126 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	goruntime "runtime"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"tidegate.dev/tidegate/internal/sandbox"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/plan"
+	"tidegate.dev/tidegate/pkg/tide/plan/plantest"
+)
+
+// busyWorld has 30 pods on each node, half its nodes lent, and a pending pod for every five nodes.
+func busyWorld(nodes int) *plantest.World {
+	w := plantest.New()
+	for i := range nodes {
+		name, state, template := fmt.Sprintf("node-%05d", i), tide.Online, sandbox.OnlinePod
+		if i%2 == 1 {
+			state, template = tide.Offline, sandbox.OfflinePod
+		}
+		w.AddNodes(state, 30, name)
+		for j := range 30 {
+			w.AddPods(template(fmt.Sprintf("%s-%d", state.Side(), (i/2+j*7)%(nodes/2)), "1"), name)
+		}
+	}
+	for i := range nodes / 5 {
+		w.AddPods(sandbox.OnlinePod(fmt.Sprint("surge-", i/20), strconv.Itoa(1+i/20%4)), "")
+	}
+	return w
+}
+
+// BenchmarkPlan times a plan as the controller makes it, with the nodes digested by the one before.
+// The first plan after a start is reported apart.
+func BenchmarkPlan(b *testing.B) {
+	measure := func(nodes int) (first, seconds, mebibytes float64) {
+		w, filters := busyWorld(nodes), plantest.Filters(b)
+		s := w.Snapshot()
+		var times []float64
+		var before, after goruntime.MemStats
+		for range 12 {
+			goruntime.GC()
+			goruntime.ReadMemStats(&before)
+			start := time.Now()
+			p := plan.Decide(s, filters.Start(b.Context(), s.Nodes), w.Now)
+			times = append(times, time.Since(start).Seconds())
+			goruntime.ReadMemStats(&after)
+			if want := nodes / 5 * 2 / 30; len(p.Steps) < want || len(p.Steps) > 2*want {
+				b.Fatalf("%d steps, for a surge of about %d nodes", len(p.Steps), want)
+			}
+		}
+		return times[0], median(times[1:]), float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20)
+	}
+	_, smallTime, smallMemory := measure(500)
+	first, seconds, memory := measure(5000)
+	b.ReportMetric(first, "first-plan-s")
+	b.ReportMetric(memory, "plan-MiB")
+	atMost(b, "plan-s", seconds, 1)
+	atMost(b, "x-time", seconds/smallTime, 12)
+	atMost(b, "x-memory", memory/smallMemory, 12)
+}
+
+// fewestNodes tries every placement of the pods, which are in descending order.
+func fewestNodes(pods, free, sizes []tide.Resources, used, best int) int {
+	if used >= best || len(pods) == 0 {
+		return min(used, best)
+	}
+	for i, room := range free {
+		if !room.Covers(pods[0]) {
+			continue
+		}
+		opened := 0
+		if room == sizes[i] {
+			opened = 1
+		}
+		free[i] = room.Minus(pods[0])
+		best = fewestNodes(pods[1:], free, sizes, used+opened, best)
+		free[i] = room
+	}
+	return best
+}
+
+// BenchmarkOptimality compares the nodes reclaimed with the optimum, for nodes and pods of mixed CPU and memory.
+func BenchmarkOptimality(b *testing.B) {
+	const cases, nodes = 1000, 8
+	filters := plantest.Filters(b)
+	var solved, sum, worst float64
+	for seed := uint64(0); solved < cases; seed++ {
+		rng, w := rand.New(rand.NewPCG(seed, 0)), plantest.New()
+		for i := range nodes {
+			w.AddNodes(tide.Offline, 4<<rng.IntN(3), strconv.Itoa(i))
+			w.AddPods(sandbox.OfflinePod("batch", strconv.Itoa(1+rng.IntN(4))), strconv.Itoa(i))
+		}
+		for i := range 3 + rng.IntN(8) {
+			pod := sandbox.OnlinePod(fmt.Sprint("web-", i), strconv.Itoa(1+rng.IntN(7)))
+			pod.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity((1+rng.Int64N(24))<<30, resource.BinarySI)
+			w.AddPods(pod, "")
+		}
+		s := w.Snapshot()
+		var pods, sizes []tide.Resources
+		for _, pod := range s.Pending {
+			pods = append(pods, pod.Requests)
+		}
+		for _, node := range s.Nodes {
+			sizes = append(sizes, node.Size)
+		}
+		slices.SortFunc(pods, func(a, b tide.Resources) int { return cmp.Compare(b.MilliCPU, a.MilliCPU) })
+		if best := fewestNodes(pods, slices.Clone(sizes), sizes, 0, nodes); best < nodes {
+			ratio := float64(len(plan.Decide(s, filters.Start(b.Context(), s.Nodes), w.Now).Steps)) / float64(best)
+			if ratio < 1 {
+				b.Fatalf("seed %d: the plan leaves pods without room", seed)
+			}
+			solved, sum, worst = solved+1, sum+ratio, max(worst, ratio)
+		}
+	}
+	atMost(b, "x-optimum", sum/cases, 1.05)
+	b.ReportMetric(worst, "x-optimum-worst")
+}

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/sandbox"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/forecast"
+	"tidegate.dev/tidegate/test/rig"
+)
+
+func TestAWindowHasNodesBackBeforeTheLoad(t *testing.T) {
+	r := shared(t)
+	r.AddNodes(5, 4)
+	lendAll(r, 5, r.Offline("batch", "4"))
+	opens := time.Now().Add(90 * time.Second).Truncate(time.Minute).In(time.FixedZone("", 5*3600+1800))
+	r.Patch(r.Pool(), `{"spec":{"tide":{"reclaimGrace":"1s","windows":[{"schedule":"%d %d * * *","timeZone":"Asia/Kolkata","duration":"1h","minOnline":"80%%"}]}}}`,
+		opens.Minute(), opens.Hour())
+	r.Until("the reclaim is announced", func() bool { return len(r.Pool().Status.NextReclaims) == 1 })
+	r.Contains(r.Tide("status", r.Name), "3 of the lent nodes are expected back")
+
+	r.Patience = 2 * time.Minute // cron counts in minutes
+	r.AwaitSides(4, 1)
+	for _, node := range r.Nodes() {
+		if record := tide.RecordOf(&node); strings.Contains(record.Cause, "window") && (record.Since.After(opens) || opens.Sub(record.Since) > 11*time.Second) {
+			t.Errorf("%s was back at %s, for a window that opens at %s", node.Name, record.Since, opens)
+		}
+	}
+	web := r.Follow("web")
+	r.Deploy(4, r.Online("web", "4"))
+	r.AwaitReady("web", 4)
+	rig.Equal(r, "unschedulable pods", 0, web.Seen().Refused)
+}
+
+func TestAForecastReclaimsAheadAndSurvivesARestart(t *testing.T) {
+	t.Parallel()
+	r := rig.Alone(t)
+	r.Patience = 2 * time.Minute // the history grows by the minute
+	r.AddNodes(6, 4)
+	lendAll(r, 6, r.Offline("batch", "4"))
+	awaitForecast := func(want v1alpha1.ForecastState) {
+		rig.Await(r, "the forecast", want, func() v1alpha1.ForecastState {
+			return ptr.Deref(r.Pool().Status.Forecast, v1alpha1.ForecastStatus{}).State
+		})
+	}
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "tidegate-forecast-" + r.Name}}
+	stored.Data = map[string]string{"history.json": `{"version":99}`}
+	r.Create(stored)
+	r.Patch(r.Pool(), `{"spec":{"tide":{"forecast":{"enabled":true}}}}`)
+	awaitForecast(v1alpha1.ForecastUnavailable)
+	r.Contains(r.Pool().Status.Forecast.Message, "version 99")
+
+	t.Log("on each of five days, the load rose to 3.5 nodes a minute from now")
+	const day = 24 * 60
+	history := forecast.History{Version: 1, Start: time.Now().Truncate(time.Minute).Add(-5 * 24 * time.Hour), Loads: make([]float32, 5*day)}
+	for i := range history.Loads {
+		if i%day >= 1 && i%day < day/3 {
+			history.Loads[i] = 3.5
+		}
+	}
+	r.Patch(stored, `{"data":{"history.json":%q}}`, rig.Raw(r, history).Raw)
+	r.Must(r.Controller.Restart())
+	awaitForecast(v1alpha1.ForecastActive)
+	r.AwaitSides(4, 2)
+	r.Contains(r.AwaitEvent(r.NodesIn(tide.Online)[1], "Reclaiming"), "the forecast expects")
+
+	r.Until("the history is saved with a further minute", func() bool {
+		r.Must(r.Client.Get(t.Context(), client.ObjectKeyFromObject(stored), stored))
+		saved, err := forecast.ParseHistory([]byte(stored.Data["history.json"]))
+		return err == nil && saved.Start.Equal(history.Start) && len(saved.Loads) > len(history.Loads)
+	})
+	r.Must(r.Controller.Restart())
+	r.Replan()
+	rig.Equal(r, "the forecast after a restart", v1alpha1.ForecastActive, r.Pool().Status.Forecast.State)
+}

@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/test/rig"
+)
+
+func TestDryRunChangesNothing(t *testing.T) {
+	r := shared(t)
+	r.AddNodes(4, 4)
+	r.Deploy(4, r.Online("web", "1"))
+	r.AwaitReady("web", 4)
+	r.Deploy(4, r.Offline("batch", "4"))
+	before, web := marksOf(r), r.Follow("web")
+	r.AddPool("0", "0", func(s *v1alpha1.TideNodePoolSpec) { s.Tide.DryRun = true })
+	rig.Await(r, "nodes to lend and pods to evict", [2]int{2, 2}, func() [2]int {
+		would := ptr.Deref(r.Pool().Status.DryRun, v1alpha1.DryRunStatus{})
+		return [2]int{len(would.Lend), len(would.Evict)}
+	})
+	r.Contains(r.Tide("status", r.Name), "Would evict 2 pods: "+r.Name+"/web-")
+	r.Replan()
+	rig.Equal(r, "nodes", before, marksOf(r))
+	rig.Equal(r, "pods stopped", 0, len(web.Seen().Stopped))
+
+	r.Patch(r.Pool(), `{"spec":{"tide":{"dryRun":false}}}`)
+	r.AwaitSides(2, 2)
+}
+
+func TestPluginSteersAndExplains(t *testing.T) {
+	r := shared(t)
+	r.AddNodes(3, 4)
+	lendAll(r, 3, r.Offline("batch", "4"), func(s *v1alpha1.TideNodePoolSpec) { s.Tide.DrainWhen = v1alpha1.DrainAlways })
+	victim := r.Pods("batch")[0]
+	node := victim.Spec.NodeName
+
+	r.Tide("reclaim", node)
+	r.AwaitSides(2, 1)
+	r.AwaitEvent(victim.Name, "EvictedForReclaim")
+	r.Contains(r.Tide("explain", "pod", victim.Name), "it is pinned online")
+	r.Contains(r.Tide("explain", "node", node), "until kubectl tide release")
+	r.Contains(r.Tide("status", r.Name, "-o", "yaml"), "pinned:\n    online:\n    - "+node)
+	r.AwaitUnschedulable("batch", 1)
+	r.Contains(r.Tide("explain", "pod", r.Pods("batch", tide.Unschedulable)[0].Name), "Node "+node+" is not lent")
+
+	t.Log("a lend by hand is held by a budget like any other")
+	web := r.Online("web", "1")
+	web.Spec.NodeName = node
+	service := r.Deploy(2, web)
+	r.Protect("web", 2)
+	r.AwaitReady("web", 2)
+	r.Contains(r.Tide("lend", node), "is held by PodDisruptionBudget web")
+	r.Replan()
+	r.Contains(r.Tide("explain", "node", node), "is held by PodDisruptionBudget web")
+	r.Tide("pause", r.Name)
+	r.Delete(service)
+	r.AwaitPods("web", rig.ByImage, nil)
+	r.Replan()
+	r.AwaitSides(2, 1)
+	r.Tide("resume", r.Name)
+	r.AwaitSides(1, 2)
+
+	t.Log("a pinned node stays lent until it is released")
+	r.Deploy(3, r.Online("peak", "4"))
+	r.AwaitSides(2, 1)
+	r.Replan()
+	rig.Equal(r, "lent nodes", []string{node}, r.NodesIn(tide.Offline))
+	r.Tide("release", node)
+	r.AwaitReady("peak", 3)
+
+	findings, err := r.TryTide("doctor", "-o", "json")
+	r.Contains(findings, `"check": "NoAgent"`)
+	rig.Equal(r, "doctor fails", true, err != nil)
+}
+
+func TestEmergencyExitAndUninstallUnderLoad(t *testing.T) {
+	r := rig.Alone(t)
+	nodes := r.AddNodes(6, 4, rig.InZones("a", "b"))
+	before := marksOf(r)
+	lendAll(r, 6, r.Offline("batch", "4"))
+	template := r.Online("web", "1")
+	template.Annotations[v1alpha1.AnnotationDoNotDisrupt] = "true" // so that any pod that stops is a fault
+	template.Spec.SchedulerName = v1alpha1.SchedulerName
+	ud := r.United(6, template, rig.Zone("a"), rig.Zone("b"))
+	r.Create(ud)
+	r.AwaitReady("web", 6)
+	govern(r)
+	r.SetImage(ud, "deploymentTemplate", "v2")
+	awaitHeld(r, "web", 2, 1)
+	r.AwaitPods("web", rig.ByImage, counts{"v1": 3, "v2": 3})
+	web := r.Follow("web")
+
+	r.Controller.Kill()
+	r.Contains(r.Tide("reclaim", "--all", "--direct"), "Every node is online")
+	rig.Equal(r, "online nodes", len(nodes), len(r.NodesIn(tide.Online)))
+	rig.Equal(r, "batch pods", 0, len(r.Pods("batch", tide.Ready)))
+	r.Must(r.Controller.Restart())
+	r.Tide("release", "--all")
+	r.Tide("resume")
+	r.Until("batch runs again", func() bool { return len(r.Pods("batch", tide.Ready)) >= 2 })
+
+	r.Contains(r.Tide("uninstall"), r.Pods("web")[0].Name+" still names tide-scheduler")
+	rig.Equal(r, "what is left", "", r.Kubectl("get", "tnp,ud,rollouts", "-o=name"))
+	r.Kubectl("delete", "-k", filepath.Join(rig.Root(), "manifests"))
+	rig.Equal(r, "nodes", before, marksOf(r))
+	for _, child := range r.Children("web") {
+		rig.Equal(r, "owners of "+child.Name, nil, child.OwnerReferences)
+	}
+	r.AwaitPods("web", rig.ByImage, counts{"v1": 3, "v2": 3})
+	rig.Equal(r, "serving pods stopped", 0, len(web.Seen().Stopped))
+}
+
+func TestAConvertedKatalystPoolLendsAndReclaims(t *testing.T) {
+	const prefix = "tide.katalyst.kubewharf.io/"
+	r := shared(t)
+	nodes := r.AddNodes(4, 4, func(i int, n *corev1.Node) {
+		if n.Labels[prefix+"node-type"] = "online"; i == 1 {
+			n.Labels[prefix+"node-type"] = "offline"
+			n.Spec.Taints = []corev1.Taint{{Key: prefix + "online-not-used", Value: "true", Effect: corev1.TaintEffectNoExecute}}
+		}
+	})
+	written := func(side, other string) corev1.PodTemplateSpec {
+		pod := r.Online(side, "4")
+		pod.Labels[prefix+"pod-type"], pod.Spec.NodeSelector[prefix+"node-type"] = side, side
+		pod.Spec.Tolerations = []corev1.Toleration{{Key: prefix + other + "-not-used", Operator: corev1.TolerationOpExists}}
+		return pod
+	}
+	r.Deploy(3, written("offline", "online"))
+	r.AwaitReady("offline", 1)
+	batch, file := r.Follow("offline"), filepath.Join(t.TempDir(), "pool.yaml")
+	r.WriteFile(file, "apiVersion: tide.katalyst.kubewharf.io/v1alpha1\nkind: TideNodePool\nmetadata: {name: %s}\n"+
+		"spec: {nodeConfigs: {nodeSelector: {pool: %[1]s}, reserve: {online: 1, offline: 0}}}", r.Name)
+	converted, err := exec.CommandContext(t.Context(), filepath.Join(r.BinDir, "kubectl-tide"), "convert", "-f", file).Output()
+	r.Must(err)
+	r.Must(r.Apply(t.Context(), converted))
+	r.AwaitSides(3, 1)
+	rig.Equal(r, "lent nodes", []string{nodes[1].Name}, r.NodesIn(tide.Offline))
+
+	r.Patch(r.Pool(), `{"spec":{"tide":{"lendAfter":"0s","headroom":0}}}`)
+	r.AwaitReady("offline", 3)
+	rig.Equal(r, "batch pods stopped", 0, len(batch.Seen().Stopped))
+	r.Deploy(3, written("online", "offline"))
+	r.AwaitReady("online", 3)
+	r.AwaitReady("offline", 1)
+}
