@@ -24,6 +24,7 @@ func Registry() frameworkruntime.Registry {
 	return frameworkruntime.Registry{
 		tidenodepool.Name:          tidenodepool.New,
 		tidenodepool.QueueSortName: tidenodepool.NewQueueSort,
+		tidenodepool.ShortlistName: tidenodepool.NewShortlist,
 		unitedsubset.Name:          unitedsubset.New,
 		gang.Name:                  gang.New,
 	}

@@ -20,6 +20,7 @@ import (
 var defaultPlugins = []configv1.Plugin{
 	{Name: gang.Name},
 	{Name: tidenodepool.Name, Weight: new(int32(tidenodepool.Weight))},
+	{Name: tidenodepool.ShortlistName},
 	{Name: unitedsubset.Name, Weight: new(int32(unitedsubset.Weight))},
 }
 

@@ -72,6 +72,7 @@ func Resolve(obj *v1alpha1.TideNodePool) *Pool {
 		Forecast:     tide.Forecast,
 		nodes:        labels.SelectorFromValidatedSet(nodes.NodeSelector),
 	}
+	p.Forecast.Confidence = cmp.Or(p.Forecast.Confidence, 90)
 	p.ReclaimTime = p.ReclaimGrace + awaitMargin
 	for i, spec := range tide.Windows {
 		if w, err := parseWindow(spec); err == nil {
@@ -123,7 +124,7 @@ func (p *Pool) Lead() time.Duration { return max(p.ReclaimTime, 2*time.Minute) }
 
 // Confidence is the forecast's, as a fraction.
 func (p *Pool) Confidence() float64 {
-	return float64(min(max(cmp.Or(p.Forecast.Confidence, 90), 50), 99)) / 100
+	return float64(min(max(p.Forecast.Confidence, 50), 99)) / 100
 }
 
 // Deleting reports whether the pool is giving up its nodes.

@@ -157,3 +157,17 @@ func TestGangs(t *testing.T) {
 	}
 	r.AwaitReady(loser, 3)
 }
+
+// The shortlist knows nothing of host ports, so here it holds only nodes that the filters refuse.
+func TestAShortlistNeverMakesAPodUnschedulable(t *testing.T) {
+	r := rig.Alone(t)
+	nodes := r.AddNodes(101, 4)
+	r.AddPool("0", "0", func(s *v1alpha1.TideNodePoolSpec) { s.Tide.Paused = true })
+	r.AwaitSides(len(nodes), 0)
+	template, web := r.Online("web", "1"), r.Follow("web")
+	template.Spec.SchedulerName = v1alpha1.SchedulerName
+	template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+	r.Deploy(12, template)
+	r.AwaitReady("web", 12)
+	rig.Equal(r, "unschedulable pods", 0, web.Seen().Refused)
+}

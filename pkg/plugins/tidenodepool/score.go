@@ -38,11 +38,14 @@ func (pl *Plugin) PreScore(_ context.Context, state fwk.CycleState, pod *corev1.
 
 // Score steers pods so that tide nodes come free, and so that a reclaim finds cheap ones.
 func (pl *Plugin) Score(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
-	s := pl.subjectOf(state, pod)
+	return pl.subjectOf(state, pod).score(node), nil
+}
+
+func (s *subject) score(node fwk.NodeInfo) int64 {
 	if s.side == tide.OfflineSide {
-		return s.scoreOffline(node), nil
+		return s.scoreOffline(node)
 	}
-	return s.scoreOnline(node), nil
+	return s.scoreOnline(node)
 }
 
 // ScoreExtensions is nil: the scores are absolute.

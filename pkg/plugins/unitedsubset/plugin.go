@@ -59,10 +59,10 @@ func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, 
 	})
 	// A queueing hint could run before this informer has an edit, so the pods are woken from here.
 	wake := func(ud *v1alpha1.UnitedDeployment) {
-		pods, _ := factory.Core().V1().Pods().Lister().Pods(ud.Namespace).List(selectorOf(ud))
+		pods, _ := factory.Core().V1().Pods().Lister().List(selectorOf(ud)) // the scheduler keeps no index by namespace
 		pending := map[string]*corev1.Pod{}
 		for _, pod := range pods {
-			if tide.Unschedulable(pod) && pod.Spec.SchedulerName == handle.ProfileName() {
+			if pod.Namespace == ud.Namespace && tide.Unschedulable(pod) && pod.Spec.SchedulerName == handle.ProfileName() {
 				pending[string(pod.UID)] = pod
 			}
 		}
