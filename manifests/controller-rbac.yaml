@@ -47,8 +47,8 @@ metadata: {name: tidegate-controller, namespace: tidegate-system}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tidegate-controller], verbs: [get, update]}
-  # The forecasts' history.
-  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
+  # The forecasts' history. Giving a restored one its owner again can need the right to delete it.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -100,7 +100,7 @@ func (o *options) run(ctx context.Context) error {
 		return err
 	}
 	// The scheduler's filters need a client-go factory, so pods and nodes are cached there alone.
-	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(tidecontroller.Strip))
+	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithTransform(tidecontroller.NewStripper()))
 
 	setups := map[string]func() error{
 		"tidenodepool":     func() error { return tidecontroller.Setup(ctx, mgr, clientset, factory, o.historyNamespace) },

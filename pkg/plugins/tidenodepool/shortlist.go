@@ -40,7 +40,10 @@ type Shortlist struct {
 	next int
 }
 
-var _ fwk.PreFilterPlugin = &Shortlist{}
+var (
+	_ fwk.PreFilterPlugin = &Shortlist{}
+	_ fwk.SignPlugin      = &Shortlist{}
+)
 
 // NewShortlist is the plugin's factory.
 func NewShortlist(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
@@ -50,6 +53,11 @@ func NewShortlist(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.P
 
 // Name returns the plugin's name.
 func (*Shortlist) Name() string { return ShortlistName }
+
+// SignPod adds nothing to what the other plugins sign. Without it, upstream would batch no pod.
+func (*Shortlist) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return nil, nil
+}
 
 // PreFilterExtensions is nil: a pod with a shortlist has a node, and preempts nothing.
 func (*Shortlist) PreFilterExtensions() fwk.PreFilterExtensions { return nil }

@@ -1,41 +1,107 @@
 package controller
 
 import (
+	"maps"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/lru"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
-// Strip is an informer transform that drops the bulk of pods and nodes, which no decision reads.
-func Strip(obj any) (any, error) {
-	switch o := obj.(type) {
-	case *corev1.Node:
-		stripNode(o)
-	case *corev1.Pod:
-		o.ManagedFields = nil
-		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
-		o.Spec.EphemeralContainers, o.Spec.ImagePullSecrets = nil, nil
-		var volumes []corev1.Volume
-		for _, v := range o.Spec.Volumes {
-			if tide.Schedules(v) {
-				volumes = append(volumes, v)
+// sharedWorkloads is how many workloads keep a pod for their next ones to share parts with.
+const sharedWorkloads = 10_000
+
+// NewStripper returns an informer transform that drops the bulk of pods and nodes, which no decision
+// reads. What is left of a pod is mostly the same in its siblings, so they share one copy.
+func NewStripper() cache.TransformFunc {
+	siblings := lru.New(sharedWorkloads)
+	return func(obj any) (any, error) {
+		switch o := obj.(type) {
+		case *corev1.Node:
+			stripNode(o)
+		case *corev1.Pod:
+			stripPod(o)
+			if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+				last, _ := siblings.Get(owner.UID)
+				if sibling, ok := last.(*corev1.Pod); ok {
+					shareParts(o, sibling)
+				}
+				siblings.Add(owner.UID, o)
 			}
 		}
-		o.Spec.Volumes = volumes
-		for _, containers := range [][]corev1.Container{o.Spec.InitContainers, o.Spec.Containers} {
-			for i, c := range containers {
-				containers[i] = corev1.Container{Name: c.Name, Ports: c.Ports, Resources: c.Resources, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules}
-			}
-		}
-		for _, statuses := range [][]corev1.ContainerStatus{o.Status.InitContainerStatuses, o.Status.ContainerStatuses} {
-			for i, s := range statuses {
-				statuses[i] = corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources}
-			}
-		}
+		return obj, nil
 	}
-	return obj, nil
 }
 
 func stripNode(o *corev1.Node) {
 	o.ManagedFields, o.Status.Images, o.Status.VolumesAttached, o.Status.VolumesInUse = nil, nil, nil, nil
+}
+
+// stripPod never writes into a slice or a map: an informer may pass a pod twice, and by then they are shared.
+func stripPod(o *corev1.Pod) {
+	if _, ok := o.Annotations[corev1.LastAppliedConfigAnnotation]; ok {
+		o.Annotations = maps.Clone(o.Annotations)
+		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	o.ManagedFields, o.Spec.EphemeralContainers, o.Spec.ImagePullSecrets, o.Status.PodIPs, o.Status.HostIPs = nil, nil, nil, nil, nil
+	o.Spec.Volumes = only(o.Spec.Volumes, tide.Schedules)
+	o.Spec.InitContainers, o.Spec.Containers = stripContainers(o.Spec.InitContainers), stripContainers(o.Spec.Containers)
+	o.Status.InitContainerStatuses, o.Status.ContainerStatuses = stripStatuses(o.Status.InitContainerStatuses), stripStatuses(o.Status.ContainerStatuses)
+	o.Status.Conditions = only(o.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady && c.Type != corev1.PodReadyToStartContainers
+	})
+}
+
+// only copies, so that the room of what it drops is freed.
+func only[T any](all []T, keep func(T) bool) (kept []T) {
+	for _, v := range all {
+		if keep(v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+func stripContainers(containers []corev1.Container) []corev1.Container {
+	out := slices.Clone(containers)
+	for i, c := range out {
+		out[i] = corev1.Container{Name: c.Name, Ports: c.Ports, Resources: c.Resources, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules}
+	}
+	return out
+}
+
+func stripStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	out := slices.Clone(statuses)
+	for i, s := range out {
+		out[i] = corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources}
+	}
+	return out
+}
+
+func shareParts(pod, sibling *corev1.Pod) {
+	share(&pod.Labels, sibling.Labels)
+	share(&pod.Annotations, sibling.Annotations)
+	share(&pod.OwnerReferences, sibling.OwnerReferences)
+	share(&pod.Spec.InitContainers, sibling.Spec.InitContainers)
+	share(&pod.Spec.Containers, sibling.Spec.Containers)
+	share(&pod.Spec.NodeSelector, sibling.Spec.NodeSelector)
+	share(&pod.Spec.Affinity, sibling.Spec.Affinity)
+	share(&pod.Spec.Tolerations, sibling.Spec.Tolerations)
+	share(&pod.Spec.TopologySpreadConstraints, sibling.Spec.TopologySpreadConstraints)
+	share(&pod.Spec.SecurityContext, sibling.Spec.SecurityContext)
+	share(&pod.Status.InitContainerStatuses, sibling.Status.InitContainerStatuses)
+	share(&pod.Status.ContainerStatuses, sibling.Status.ContainerStatuses)
+	share(&pod.Status.Resources, sibling.Status.Resources)
+	share(&pod.Status.AllocatedResources, sibling.Status.AllocatedResources)
+}
+
+func share[T any](own *T, other T) {
+	if equality.Semantic.DeepEqual(*own, other) {
+		*own = other
+	}
 }
