@@ -54,6 +54,9 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling, common-false-positives]
+    rules:
+      # Running the programs that were just built is what these are for.
+      - {path: ^(test|internal/sandbox)/, linters: [gosec], text: G204}
 formatters:
   enable: [gofmt]
 issues:

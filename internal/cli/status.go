@@ -41,7 +41,7 @@ func (a *app) statusCommand() *cobra.Command {
 			return views, !*watch, err
 		}, printPools)
 		if ctx.Err() != nil {
-			return nil // Ctrl-C is how a watch ends
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends
 		}
 		return err
 	})

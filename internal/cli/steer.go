@@ -164,5 +164,5 @@ func (a *app) pin(ctx context.Context, nodes []*corev1.Node, side tide.Side) err
 			a.sayf("node/%s pinned %s", node.Name, side)
 		}
 	}
-	return errors.Join(append(errs, ctx.Err())...)
+	return errors.Join(errors.Join(errs...), ctx.Err())
 }

@@ -126,7 +126,7 @@ func (a *app) unmarkNodes(ctx context.Context) error {
 			return err
 		}))
 	})
-	return errors.Join(append(errs, ctx.Err())...)
+	return errors.Join(errors.Join(errs...), ctx.Err())
 }
 
 // listDependents names the pods whose replacements will find no scheduler, or no node with Tidegate's labels.

@@ -78,7 +78,7 @@ func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Resu
 	}
 	template := sandbox.OnlinePod("shop", "2")
 	template.Spec.SchedulerName = v1alpha1.SchedulerName
-	service := sandbox.Deployment(namespace, int32(day.Replicas(0)), template) //nolint:gosec // at most the pool's size
+	service := sandbox.Deployment(namespace, int32(day.Replicas(0)), template)
 	budget := &policyv1.PodDisruptionBudget{
 		ObjectMeta: service.ObjectMeta,
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: service.Spec.Selector, MaxUnavailable: new(intstr.FromString("10%"))},
@@ -106,7 +106,7 @@ func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Resu
 	m.reset()
 	start := time.Now()
 	var result Result
-	for minute := 0; minute < MinutesPerDay; minute++ {
+	for minute := range MinutesPerDay {
 		if minute%Step == 0 {
 			if err := s.Scale(ctx, service, day.Replicas(minute)); err != nil {
 				return result, err

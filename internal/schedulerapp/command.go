@@ -22,11 +22,12 @@ import (
 // Registry holds Tidegate's plugins.
 func Registry() frameworkruntime.Registry {
 	return frameworkruntime.Registry{
-		tidenodepool.Name:          tidenodepool.New,
-		tidenodepool.QueueSortName: tidenodepool.NewQueueSort,
-		tidenodepool.ShortlistName: tidenodepool.NewShortlist,
-		unitedsubset.Name:          unitedsubset.New,
-		gang.Name:                  gang.New,
+		tidenodepool.Name:           tidenodepool.New,
+		tidenodepool.QueueSortName:  tidenodepool.NewQueueSort,
+		tidenodepool.ShortlistName:  tidenodepool.NewShortlist,
+		tidenodepool.RightOfWayName: tidenodepool.NewRightOfWay,
+		unitedsubset.Name:           unitedsubset.New,
+		gang.Name:                   gang.New,
 	}
 }
 

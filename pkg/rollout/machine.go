@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -101,7 +102,7 @@ func (m *machine) reset() {
 		StableRevision: old.StableRevision, LastAppliedPodTemplateIdentifier: old.LastAppliedPodTemplateIdentifier,
 	}
 	if old.Run > 0 {
-		m.s.History = append(old.History[max(0, len(old.History)+1-maxHistory):], v1alpha1.RolloutRun{
+		m.s.History = append(slices.Clone(old.History[max(0, len(old.History)+1-maxHistory):]), v1alpha1.RolloutRun{
 			Run: old.Run, Target: old.LastTargetRevision, Source: old.LastSourceRevision, State: old.RollingState, Time: metav1.Time(old.ProgressTime),
 		})
 	}

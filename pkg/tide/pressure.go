@@ -17,6 +17,7 @@ import (
 // Signal is one measure of a node's load.
 type Signal string
 
+// The signals that have marks.
 const (
 	CPU         Signal = "cpu"
 	Memory      Signal = "memory"

@@ -44,7 +44,7 @@ func shapeOf(pod *corev1.Pod, requests corev1.ResourceList) Shape {
 	raw, err := essence.Marshal()
 	utilruntime.Must(err)
 	h := fnv.New64a()
-	h.Write(raw)
+	_, _ = h.Write(raw) // a hash never fails
 	return Shape(h.Sum64())
 }
 

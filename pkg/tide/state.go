@@ -13,6 +13,7 @@ import (
 // Side tells services from batch work.
 type Side string
 
+// The sides.
 const (
 	// NoSide is for pods that belong to their node, and for nodes in no reserve.
 	NoSide      Side = ""
@@ -23,6 +24,7 @@ const (
 // State is where a node stands in the cycle Online, Lending, Offline, Reclaiming.
 type State string
 
+// The states. docs/concepts.md has their labels and taints.
 const (
 	Online     State = "Online"
 	Lending    State = "Lending"

@@ -101,7 +101,7 @@ func Refuse(in Input, cause error, now time.Time) Plan {
 }
 
 func newPlanner(in Input, now time.Time) *planner {
-	p := &planner{Input: in, now: now, Plan: Plan{Status: *in.UnitedDeployment.Status.DeepCopy(), Reserve: map[*corev1.Pod]bool{}}}
+	p := &planner{Input: in, now: now, Plan: Plan{Status: *in.Status.DeepCopy(), Reserve: map[*corev1.Pod]bool{}}}
 	p.observe()
 	return p
 }

@@ -28,7 +28,7 @@ func (p *planner) set(conditions *[]metav1.Condition, c metav1.Condition) {
 
 // report fills in the status. With a problem, what was decided before stands.
 func (p *planner) report(problem error) {
-	status := &p.Plan.Status
+	status := &p.Status
 	status.ObservedGeneration = p.Generation
 	if selector, err := metav1.LabelSelectorAsSelector(p.Spec.Selector); err == nil {
 		if status.LabelSelector = selector.String(); p.reserving() {

@@ -89,10 +89,11 @@ func fewestNodes(pods, free, sizes []tide.Resources, used, best int) int {
 }
 
 // BenchmarkOptimality compares the nodes reclaimed with the optimum, for nodes and pods of mixed CPU and memory.
+// A plan that leaves a pod without room counts as having taken every node.
 func BenchmarkOptimality(b *testing.B) {
 	const cases, nodes = 1000, 8
 	filters := plantest.Filters(b)
-	var solved, sum, worst float64
+	var solved, sum, worst, short float64
 	for seed := uint64(0); solved < cases; seed++ {
 		rng, w := rand.New(rand.NewPCG(seed, 0)), plantest.New()
 		for i := range nodes {
@@ -106,21 +107,28 @@ func BenchmarkOptimality(b *testing.B) {
 		}
 		s := w.Snapshot()
 		var pods, sizes []tide.Resources
+		var demand, room tide.Resources
 		for _, pod := range s.Pending {
-			pods = append(pods, pod.Requests)
+			pods, demand = append(pods, pod.Requests), demand.Plus(pod.Requests)
 		}
 		for _, node := range s.Nodes {
-			sizes = append(sizes, node.Size)
+			sizes, room = append(sizes, node.Size), room.Plus(node.Size)
 		}
 		slices.SortFunc(pods, func(a, b tide.Resources) int { return cmp.Compare(b.MilliCPU, a.MilliCPU) })
 		if best := fewestNodes(pods, slices.Clone(sizes), sizes, 0, nodes); best < nodes {
-			ratio := float64(len(plan.Decide(s, filters.Start(b.Context(), s.Nodes), w.Now).Steps)) / float64(best)
+			p := plan.Decide(s, filters.Start(b.Context(), s.Nodes), w.Now)
+			taken := len(p.Steps)
+			if p.Outlooks[s.Pools[0].Name].Load < nodes*demand.Share(room)-1e-6 {
+				taken, short = nodes, short+1
+			}
+			ratio := float64(taken) / float64(best)
 			if ratio < 1 {
-				b.Fatalf("seed %d: the plan leaves pods without room", seed)
+				b.Fatalf("seed %d: the plan beats the optimum", seed)
 			}
 			solved, sum, worst = solved+1, sum+ratio, max(worst, ratio)
 		}
 	}
 	atMost(b, "x-optimum", sum/cases, 1.05)
 	b.ReportMetric(worst, "x-optimum-worst")
+	b.ReportMetric(100*short/cases, "%with-a-pod-left")
 }

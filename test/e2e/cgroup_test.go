@@ -91,7 +91,7 @@ func TestAgentMeasuresRealProcesses(t *testing.T) {
 	r := shared(t)
 	node := r.AddNodes(1, 4)[0].Name
 	// One process must be enough to pass the high mark, whatever the size of this machine.
-	high := max(2, int32(40/runtime.NumCPU())) //nolint:gosec // at most 40
+	high := max(2, int32(40/runtime.NumCPU()))
 	r.AddPool("1", "0", quickMarks, func(s *v1alpha1.TideNodePoolSpec) {
 		s.EvictStrategy.Watermark.CPU.High, s.EvictStrategy.Watermark.CPU.Low = high, 1
 	})

@@ -20,33 +20,33 @@ type Prometheus struct {
 }
 
 // Program finds a program on the PATH, and skips the test if it is missing.
-func Program(t testing.TB, name string) string {
-	t.Helper()
+func Program(tb testing.TB, name string) string {
+	tb.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		t.Skipf("%s is not installed; docs/contributing.md says where to get it", name)
+		tb.Skipf("%s is not installed; docs/contributing.md says where to get it", name)
 	}
 	return path
 }
 
 // StartPrometheus runs Prometheus with a configuration until the test ends.
-func StartPrometheus(t testing.TB, config string) Prometheus {
-	t.Helper()
-	r, dir := &Rig{T: t}, t.TempDir()
-	program := Program(t, "prometheus")
-	addresses, err := sandbox.FreeAddresses(t.Context(), 1)
+func StartPrometheus(tb testing.TB, config string) Prometheus {
+	tb.Helper()
+	r, dir := &Rig{T: tb}, tb.TempDir()
+	program := Program(tb, "prometheus")
+	addresses, err := sandbox.FreeAddresses(tb.Context(), 1)
 	r.Must(err)
 	r.Must(os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	cmd := exec.CommandContext(t.Context(), program, "--config.file="+filepath.Join(dir, "prometheus.yml"),
+	cmd := exec.CommandContext(tb.Context(), program, "--config.file="+filepath.Join(dir, "prometheus.yml"),
 		"--storage.tsdb.path="+filepath.Join(dir, "data"), "--web.listen-address="+addresses[0])
 	r.Must(cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
+	tb.Cleanup(func() { _ = cmd.Wait() })
 
 	client, err := api.NewClient(api.Config{Address: "http://" + addresses[0]})
 	r.Must(err)
 	p := Prometheus{promv1.NewAPI(client), addresses[0]}
 	r.Until("Prometheus answers", func() bool {
-		_, _, _, err := p.Query(t.Context(), "1", time.Time{})
+		_, _, _, err := p.Query(tb.Context(), "1", time.Time{})
 		return err == nil
 	})
 	return p

@@ -81,45 +81,45 @@ var (
 )
 
 // Alone gives a test a cluster of its own.
-func Alone(t testing.TB, controllerArgs ...string) *Rig {
-	t.Helper()
-	c, err := StartCluster(t.Context(), controllerArgs...)
+func Alone(tb testing.TB, controllerArgs ...string) *Rig {
+	tb.Helper()
+	c, err := StartCluster(tb.Context(), controllerArgs...)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
-	t.Cleanup(c.Stop)
-	return newRig(t, c)
+	tb.Cleanup(c.Stop)
+	return newRig(tb, c)
 }
 
 // Bare gives a test a cluster on which none of Tidegate's binaries runs yet.
-func Bare(t testing.TB, o sandbox.Options) *Rig {
-	t.Helper()
+func Bare(tb testing.TB, o sandbox.Options) *Rig {
+	tb.Helper()
 	log.SetLogger(klog.Background())
-	s, err := sandbox.Start(t.Context(), o)
+	s, err := sandbox.Start(tb.Context(), o)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
-	t.Cleanup(s.Stop)
-	return newRig(t, &Cluster{Sandbox: s})
+	tb.Cleanup(s.Stop)
+	return newRig(tb, &Cluster{Sandbox: s})
 }
 
 // In gives a test its part of a cluster that others use too.
-func In(t testing.TB, c *Cluster) *Rig {
-	t.Helper()
+func In(tb testing.TB, c *Cluster) *Rig {
+	tb.Helper()
 	var r *Rig
-	t.Cleanup(func() { r.clear() }) // after a failure has been described
-	r = newRig(t, c)
+	tb.Cleanup(func() { r.clear() }) // after a failure has been described
+	r = newRig(tb, c)
 	return r
 }
 
-func newRig(t testing.TB, c *Cluster) *Rig {
-	t.Helper()
-	name := notLabel.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "")
-	r := &Rig{Cluster: c, T: t, Name: fmt.Sprintf("%.16s%d", name, serial.Add(1))}
+func newRig(tb testing.TB, c *Cluster) *Rig {
+	tb.Helper()
+	name := notLabel.ReplaceAllString(strings.ToLower(strings.TrimPrefix(tb.Name(), "Test")), "")
+	r := &Rig{Cluster: c, T: tb, Name: fmt.Sprintf("%.16s%d", name, serial.Add(1))}
 	r.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Name}})
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(r.describe())
+	tb.Cleanup(func() {
+		if tb.Failed() {
+			tb.Log(r.describe())
 		}
 	})
 	return r

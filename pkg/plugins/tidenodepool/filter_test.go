@@ -86,7 +86,7 @@ func TestAPodIsQueuedOnlyWhenANodeTurnsItsWay(t *testing.T) {
 func TestScoresFallFromReservesToEmptyNodes(t *testing.T) {
 	pl, _ := testPlugin()
 	for state, template := range map[tide.State]func(name, cpu string) corev1.PodTemplateSpec{tide.Online: sandbox.OnlinePod, tide.Offline: sandbox.OfflinePod} {
-		node, last := pl.testNode(tide.Record{State: state}), fwk.MaxNodeScore+1
+		node, last := pl.testNode(tide.Record{State: state}), fwk.MaxScore+1
 		for i, info := range []fwk.NodeInfo{
 			infoOf(pl.testNode(tide.Record{State: state, Reserve: state.Side()})),
 			infoOf(node, podOf(template("other", "3"))), infoOf(node, podOf(template("other", "1"))), infoOf(node),

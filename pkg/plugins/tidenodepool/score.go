@@ -91,7 +91,7 @@ func (s *subject) scoreOffline(node fwk.NodeInfo) int64 {
 	case pool == nil || pool.StateOf(node.Node()) != tide.Offline:
 		return 0 // backfill is the last resort
 	case tide.Reserved(node.Node()):
-		return fwk.MaxNodeScore
+		return fwk.MaxScore
 	}
 	stay := 45.0
 	if until := pool.LentUntil(node.Node().Name); !until.IsZero() {

@@ -23,7 +23,7 @@ const ShortlistName = "TideShortlist"
 const (
 	// fewNodes is the size up to which upstream tries every node, and so do we.
 	fewNodes = 100
-	// perZone leaves upstream's scores a choice of zones, and of nodes in each.
+	// perZone leaves upstream's scores a choice of nodes.
 	perZone = 6
 	// outsideAfter is how many nodes of no pool show that a pod is probably none of ours.
 	outsideAfter = 16
@@ -37,7 +37,8 @@ const (
 type Shortlist struct {
 	framework framework.Framework
 	// next is where the last sample ended. Scheduling cycles run one at a time.
-	next int
+	next  int
+	zones zoneCount
 }
 
 var (
@@ -75,6 +76,8 @@ func (sl *Shortlist) PreFilter(ctx context.Context, state fwk.CycleState, pod *c
 	if best, sl.next = s.shortlist(nodes, sl.next); len(best) == 0 {
 		return nil, nil
 	}
+
+	best = sl.zones.narrow(best, pod, nodes)
 
 	// The other plugins have yet to fill this cycle's state, so the filters get one of their own.
 	probe := framework.NewCycleState()
@@ -121,7 +124,7 @@ func (s *subject) shortlist(nodes []fwk.NodeInfo, from int) (best []ranked, next
 		}
 		if match, _ := affinity.Match(node); match {
 			found, inPool = found+1, inPool || s.pools.Of(node) != nil
-			zone := node.Labels[corev1.LabelTopologyZone]
+			zone := zoneOf(info)
 			zones[zone] = keepBest(zones[zone], ranked{info, s.score(info)})
 		}
 	}

@@ -6,7 +6,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"tidegate.dev/tidegate/internal/sandbox"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -50,5 +52,26 @@ func TestShortlistKeepsTheBestOfEachZone(t *testing.T) {
 	pod.Spec.NodeSelector = map[string]string{sandbox.PoolLabel: "other"}
 	if best, _ := newSubject(pl.pools(), pod).shortlist(nodes, 0); len(best) > 0 {
 		t.Errorf("a pod outside every pool has a shortlist of %d", len(best))
+	}
+}
+
+func TestNarrowingSpreadsReplicasUnlessAZoneIsMuchBetter(t *testing.T) {
+	for lead, want := range map[int64][]int{0: {4, 4, 4}, 50: {12, 0, 0}} {
+		pod := podOf(sandbox.OnlinePod("web", "1"))
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "web", Controller: new(true)}}
+		var nodes []fwk.NodeInfo
+		for _, zone := range []string{"a", "b", "c"} {
+			node := sandbox.Node(zone, "main", 16)
+			node.Labels[corev1.LabelTopologyZone] = zone
+			nodes = append(nodes, infoOf(node))
+		}
+		var count zoneCount
+		for range 12 {
+			info, _ := framework.NewPodInfo(pod)
+			count.narrow([]ranked{{nodes[0], lead}, {nodes[1], 0}, {nodes[2], 0}}, pod, nodes)[0].node.AddPodInfo(info)
+		}
+		if diff := cmp.Diff(want, []int{len(nodes[0].GetPods()), len(nodes[1].GetPods()), len(nodes[2].GetPods())}); diff != "" {
+			t.Errorf("with a lead of %d (-want +got):\n%s", lead, diff)
+		}
 	}
 }

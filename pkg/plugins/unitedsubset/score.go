@@ -40,7 +40,7 @@ func (pl *Plugin) Score(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 	if !inUse {
 		return 0, nil
 	}
-	return fwk.MaxNodeScore / (1 + siblings), nil
+	return fwk.MaxScore / (1 + siblings), nil
 }
 
 // ScoreExtensions is nil: the scores are absolute.

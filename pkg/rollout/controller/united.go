@@ -158,5 +158,5 @@ func (t *unitedTarget) release(ctx context.Context) error {
 	case grant != nil && grant.Source == newest && grant.Revision == newest:
 		return t.write(ctx, nil)
 	}
-	return nil
+	return nil //nolint:nilerr // a grant that cannot be read is not ours to remove
 }

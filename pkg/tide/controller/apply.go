@@ -116,5 +116,8 @@ func (r *reconciler) announce(ctx context.Context, step *plan.Step) {
 	}
 	transitions.WithLabelValues(step.Pool, reason).Inc()
 	log.FromContext(ctx).Info(message)
-	r.recorder.Eventf(step.Node.Node, nil, kind, reason, "Handover", "%.900s", message)
+	if from.State == tide.Reclaiming || to.State == tide.Reclaiming {
+		r.herald.rush.Note(time.Now())
+	}
+	r.herald.tell(notice{regarding: step.Node.Node, kind: kind, reason: reason, action: "Handover", note: message})
 }

@@ -41,6 +41,7 @@ type reconciler struct {
 	live      client.Reader
 	clientset kubernetes.Interface
 	recorder  events.EventRecorder
+	herald    *herald
 
 	factory    informers.SharedInformerFactory
 	store      *store
@@ -82,6 +83,10 @@ func Setup(ctx context.Context, mgr manager.Manager, clientset kubernetes.Interf
 		histories:  clientset.CoreV1().ConfigMaps(namespace),
 		budgets:    factory.Policy().V1().PodDisruptionBudgets().Lister(),
 		daemonSets: factory.Apps().V1().DaemonSets().Lister(),
+	}
+	r.herald = newHerald(r.recorder)
+	if err := mgr.Add(r.herald); err != nil {
+		return err
 	}
 	// Asking for these now makes the factory start them.
 	factory.Core().V1().Nodes().Informer()

@@ -33,7 +33,7 @@ func (r *reconciler) evict(ctx context.Context, step *plan.Step, e plan.Eviction
 		if e.Pod.DeletionTimestamp == nil {
 			logger.V(2).Info(e.Message)
 			countEviction(step, e)
-			r.recorder.Eventf(e.Pod.Pod, step.Node.Node, corev1.EventTypeNormal, "EvictedFor"+string(e.Reason), "Evict", "%.900s", e.Message)
+			r.herald.tell(notice{regarding: e.Pod.Pod, related: step.Node.Node, kind: corev1.EventTypeNormal, reason: "EvictedFor" + string(e.Reason), action: "Evict", note: e.Message})
 		}
 		return
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.IsTooManyRequests(err):

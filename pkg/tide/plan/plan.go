@@ -102,6 +102,7 @@ func (s *Step) Turns() bool {
 // Reason is why a pod is evicted.
 type Reason string
 
+// The reasons, as events and metrics spell them.
 const (
 	ReasonLend      Reason = "Lend"
 	ReasonReclaim   Reason = "Reclaim"

@@ -81,7 +81,7 @@ func (s Surplus) Observe(wanted int, lendAfter time.Duration, now time.Time) Sur
 	if lendAfter == 0 {
 		return nil
 	}
-	step := v1alpha1.SurplusStep{Online: int32(wanted), Since: metav1.NewTime(now)} //nolint:gosec // a count of nodes
+	step := v1alpha1.SurplusStep{Online: int32(wanted), Since: metav1.NewTime(now)}
 	keep := slices.IndexFunc(s, func(o v1alpha1.SurplusStep) bool { return o.Online <= step.Online })
 	if keep >= 0 {
 		step.Since = s[keep].Since

@@ -22,7 +22,7 @@ func cluster(old v1alpha1.ClusterStatus, in Input, h health, counts v1alpha1.Nod
 		Conditions: old.Conditions,
 		Network:    v1alpha1.ClusterNetwork{CIDR: coveringPrefix(in.Members)},
 		Nodes:      clusterNodes(old.Nodes, in, now),
-		Scaling:    v1alpha1.ClusterScaling{DesiredCapacity: int32(in.Outlook.Wanted)}, //nolint:gosec // a count of nodes
+		Scaling:    v1alpha1.ClusterScaling{DesiredCapacity: int32(in.Outlook.Wanted)},
 		Versions:   withVersion(old.Versions, version, now),
 	}
 	if !holds(s.Conditions, "Created") {

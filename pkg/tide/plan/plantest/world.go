@@ -43,13 +43,13 @@ func New() *World {
 }
 
 // Filters returns the scheduler's filters for a cluster with no volumes or devices.
-func Filters(t testing.TB) *fit.Filters {
-	t.Helper()
+func Filters(tb testing.TB) *fit.Filters {
+	tb.Helper()
 	client := fake.NewClientset()
 	factory := informers.NewSharedInformerFactory(client, 0)
-	filters, err := fit.New(t.Context(), client, factory)
+	filters, err := fit.New(tb.Context(), client, factory)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	return filters
 }
