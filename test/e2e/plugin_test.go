@@ -108,7 +108,7 @@ func TestEmergencyExitAndUninstallUnderLoad(t *testing.T) {
 
 	r.Contains(r.Tide("uninstall"), r.Pods("web")[0].Name+" still names tide-scheduler")
 	rig.Equal(r, "what is left", "", r.Kubectl("get", "tnp,ud,rollouts", "-o=name"))
-	r.Kubectl("delete", "--namespace=", "--wait=false", "-k", filepath.Join(rig.Root(), "manifests"))
+	r.Kubectl("delete", "--namespace=", "--wait=false", "--ignore-not-found", "-k", filepath.Join(rig.Root(), "manifests"))
 	rig.Equal(r, "nodes", before, marksOf(r))
 	for _, child := range r.Children("web") {
 		rig.Equal(r, "owners of "+child.Name, nil, child.OwnerReferences)

@@ -2,8 +2,10 @@ package tidenodepool
 
 import (
 	"context"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
@@ -19,12 +21,17 @@ type QueueSort struct{ pools func() tide.Pools }
 var _ fwk.QueueSortPlugin = &QueueSort{}
 
 // NewQueueSort is the plugin's factory.
-func NewQueueSort(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+func NewQueueSort(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 	view, err := watchPools(handle, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &QueueSort{pools: view.Pools}, nil
+	// The queue fills while the informers start, and keeps the order that pods got on entering it.
+	synced := sync.OnceFunc(func() { cache.WaitForCacheSync(ctx.Done(), view.HasSynced) })
+	return &QueueSort{pools: func() tide.Pools {
+		synced()
+		return view.Pools()
+	}}, nil
 }
 
 // Name returns the plugin's name.

@@ -36,7 +36,7 @@ var (
 
 // NewRightOfWay is the plugin's factory.
 func NewRightOfWay(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-	view, err := watchPools(handle, func() {})
+	view, err := watchPools(handle, nil)
 	if err != nil {
 		return nil, err
 	}

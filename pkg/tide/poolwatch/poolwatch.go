@@ -79,6 +79,9 @@ func NewView(informer cache.SharedIndexInformer, changed func()) (*View, error) 
 	return v, err
 }
 
+// HasSynced reports whether the pools have been listed.
+func (v *View) HasSynced() bool { return v.informer.HasSynced() }
+
 // Pools returns the pools, which must not be changed.
 func (v *View) Pools() tide.Pools {
 	// The handler runs a moment after the informer has synced. Until then, ask the informer.
