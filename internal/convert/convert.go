@@ -130,6 +130,9 @@ func (c *conversion) united(ud *v1alpha1.UnitedDeployment) {
 
 func (c *conversion) rollout(ro *v1alpha1.Rollout) {
 	plan := &ro.Spec.RolloutPlan
+	if ro.Spec.SourceRevisionName != "" || plan.NumBatches != nil {
+		c.notef("its sourceRevisionName or numBatches, which KubeVela ignores, now takes effect")
+	}
 	hooks, metrics := len(plan.RolloutWebhooks), len(plan.CanaryMetric)
 	for i, batch := range plan.RolloutBatches {
 		hooks, metrics = hooks+len(batch.BatchRolloutWebhooks), metrics+len(batch.CanaryMetric)
