@@ -136,7 +136,11 @@ func (m *machine) step() {
 		m.finalise()
 	case v1alpha1.StateFailing, v1alpha1.StateDeleting, v1alpha1.StateAbandoning:
 		m.windUp()
-	case v1alpha1.StateSucceeded, v1alpha1.StateFailed:
+	case v1alpha1.StateFailed:
+		if m.s.BatchRollingState == v1alpha1.BatchFailed && !m.s.Aborted {
+			m.resize()
+		}
+	case v1alpha1.StateSucceeded:
 	}
 }
 
@@ -159,7 +163,7 @@ func (m *machine) verify() {
 	resumed := s.RolloutOriginalSize > 0
 	original := int32(v.Size)
 	if resumed && !v.OwnsSize {
-		original = s.RolloutOriginalSize
+		original = max(original, s.RolloutOriginalSize) // an autoscaler may have grown it since
 	}
 	size := ptr.Deref(m.plan.TargetSize, original)
 
@@ -185,9 +189,10 @@ func (m *machine) verify() {
 	}
 	s.RolloutOriginalSize, s.RolloutTargetSize, s.TargetReplicas = original, size, original
 	if IsUpgrade(s) {
-		// Pods that already run the target stay, so that none is replaced twice.
+		// Pods that already run the target stay, so that none is replaced twice. The source makes way
+		// only for those that are ready.
 		s.TargetReplicas = min(int32(v.Updated), size)
-		s.SourceReplicas = min(original, size-s.TargetReplicas)
+		s.SourceReplicas = min(original, size-min(int32(v.Ready), s.TargetReplicas))
 	}
 	if v.Running != v.Target || original != size {
 		m.enter(v1alpha1.StateInitializing)

@@ -22,6 +22,8 @@ type component struct {
 	now     time.Time
 	pods    map[string]int
 	verdict rollout.Verdict
+	// replicas, if set, makes it a UnitedDeployment of that size.
+	replicas int
 	// sizes are the target/source pairs that were ordered, and phases those that were checked.
 	sizes, phases []string
 }
@@ -35,7 +37,7 @@ func upgrade(size int, batches string) *component {
 func (c *component) view() rollout.View {
 	v := rollout.View{Target: c.Spec.TargetRevisionName, Running: cmp.Or(c.Status.StableRevision, "v1")}
 	counted := v.Target
-	if order := rollout.OrderOf(&c.Rollout); order != nil {
+	if order := rollout.OrderOf(&c.Rollout); order != nil && (!c.Status.RollingState.Finished() || c.replicas > 0) {
 		counted, c.pods = order.Target, map[string]int{order.Target: order.TargetReplicas}
 		if order.Source != order.Target {
 			c.pods[order.Source] = order.SourceReplicas
@@ -49,6 +51,9 @@ func (c *component) view() rollout.View {
 	}
 	if v.Size, v.Updated = c.pods[v.Running], c.pods[counted]; counted != "broken" {
 		v.Ready = v.Updated
+	}
+	if c.replicas > 0 {
+		v.OwnsSize, v.Size = true, c.replicas
 	}
 	return v
 }
@@ -166,6 +171,37 @@ func TestSpecsThatFailVerification(t *testing.T) {
 		c.after(0).expect(t, v1alpha1.StateFailed, pods{"v1": 4})
 		if !strings.Contains(c.Status.Message, want) {
 			t.Errorf("%q does not contain %q", c.Status.Message, want)
+		}
+	}
+}
+
+func TestRetryingABrokenReleaseKeepsTheSource(t *testing.T) {
+	c := upgrade(10, "100%")
+	c.Spec.TargetRevisionName = "broken"
+	c.after(0).after(time.Hour).expect(t, v1alpha1.StateFailed, pods{"v1": 10, "broken": 10})
+	c.Annotations = map[string]string{v1alpha1.AnnotationRetry: rollout.RunID(&c.Rollout)}
+	c.after(0).expect(t, v1alpha1.StateRolling, pods{"v1": 10, "broken": 10})
+}
+
+func TestAServiceThatGrewAfterAnAbortKeepsItsSize(t *testing.T) {
+	c := upgrade(10, "1 100%")
+	c.Spec.TargetRevisionName, c.Spec.RolloutPlan.AbortOnFailure = "broken", true
+	c.after(0).after(time.Hour).expect(t, v1alpha1.StateFailed, pods{"v1": 10})
+	c.pods["v1"], c.Spec.TargetRevisionName = 20, "v2"
+	c.after(0).expect(t, v1alpha1.StateSucceeded, pods{"v2": 20})
+}
+
+func TestAScaleInShrinksTheCanaryOfARunThatStandsStill(t *testing.T) {
+	for name, stop := range map[string]func(*component){
+		"paused": func(c *component) { c.Spec.RolloutPlan.Paused = true },
+		"failed": func(c *component) { c.after(time.Hour) },
+	} {
+		c := upgrade(20, "25% 75%")
+		c.replicas, c.Spec.TargetRevisionName = 20, "broken"
+		stop(c.after(0))
+		c.replicas = 4
+		if got := c.after(0).pods["broken"]; got != 1 {
+			t.Errorf("%s: %d of 4 pods run the target, want 1", name, got)
 		}
 	}
 }

@@ -19,6 +19,7 @@ func (m *machine) batch() v1alpha1.RolloutBatch { return batchAt(m.plan, m.s.Cur
 // roll is the state machine of the batches.
 func (m *machine) roll() {
 	s := m.s
+	m.resize()
 	if m.pause() {
 		return
 	}
@@ -68,20 +69,24 @@ func (m *machine) pause() bool {
 	return false
 }
 
+// resize follows a UnitedDeployment's size, even in a run that stands still: a scale-in must not
+// leave only new pods.
+func (m *machine) resize() {
+	s, v := m.s, m.view
+	if !v.OwnsSize || v.Waiting != "" || v.Invalid != "" || int32(v.Size) == s.RolloutTargetSize {
+		return
+	}
+	s.RolloutTargetSize = int32(v.Size)
+	goals := Goals(m.plan, Start(s), v.Size)
+	s.TargetReplicas = min(s.TargetReplicas, int32(goals[min(int(s.CurrentBatch), len(goals)-1)]))
+}
+
 // replan follows a plan or a size that has changed during the run.
 func (m *machine) replan() []int {
 	s := m.s
-	resized := m.view.OwnsSize && int32(m.view.Size) != s.RolloutTargetSize
-	if resized {
-		s.RolloutTargetSize = int32(m.view.Size)
-	}
 	goals := Goals(m.plan, Start(s), int(s.RolloutTargetSize))
 	s.CurrentBatch = min(s.CurrentBatch, int32(len(goals)-1))
 	goal := int32(goals[s.CurrentBatch])
-	if resized {
-		// A scale-in must not leave only new pods.
-		s.TargetReplicas = min(s.TargetReplicas, goal)
-	}
 	if s.BatchRollingState != v1alpha1.BatchInitializing {
 		if s.UpgradedReplicas = goal; m.ahead(goal) > 0 && s.BatchRollingState != v1alpha1.BatchRolling {
 			s.BatchRollingState, s.ProgressTime = v1alpha1.BatchRolling, metav1.NewMicroTime(m.now)

@@ -147,7 +147,11 @@ func (u *undo) remember(node *corev1.Node) {
 		}
 	}
 	for _, taint := range node.Spec.Taints {
-		if slices.Contains(u.Taints, taint.Key) {
+		// Services may run on the node by the time that the taint is put back.
+		if taint.Effect == corev1.TaintEffectNoExecute {
+			taint.Effect, taint.TimeAdded = corev1.TaintEffectNoSchedule, nil
+		}
+		if slices.Contains(u.Taints, taint.Key) && !slices.ContainsFunc(u.FoundTaints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
 			u.FoundTaints = append(u.FoundTaints, taint)
 		}
 	}

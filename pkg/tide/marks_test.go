@@ -107,3 +107,13 @@ func TestAwaitsReclaim(t *testing.T) {
 		}
 	}
 }
+
+func TestAFoundNoExecuteComesBackHarmless(t *testing.T) {
+	pool, node := tide.Resolve(sandbox.Pool("main", "0", "0")), sandbox.Node("n", "main", 4)
+	soft := corev1.Taint{Key: pool.EvictOnline.Key, Effect: corev1.TaintEffectNoSchedule}
+	node.Spec.Taints = []corev1.Taint{{Key: soft.Key, Effect: corev1.TaintEffectNoExecute}, soft}
+	left := tide.Unmarked(pool.Mark(tide.NewNode(node, nil), tide.Record{Pool: "main", State: tide.Online}, false))
+	if diff := cmp.Diff([]corev1.Taint{soft}, left.Spec.Taints); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}

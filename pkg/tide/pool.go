@@ -189,13 +189,13 @@ func (ps Pools) Owner(node *corev1.Node) *Pool {
 	return owner
 }
 
-// SideOf classifies a pod.
+// SideOf classifies a pod. A pool in a dry run has no say beside one that would act on it.
 func (ps Pools) SideOf(pod *corev1.Pod) Side {
 	if BelongsToNode(pod) {
 		return NoSide
 	}
 	for _, p := range ps {
-		if p.Admits(pod) {
+		if p.Admits(pod) && (!p.DryRun || !slices.ContainsFunc(ps, func(o *Pool) bool { return !o.DryRun })) {
 			return OfflineSide
 		}
 	}

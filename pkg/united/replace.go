@@ -3,6 +3,7 @@ package united
 import (
 	"slices"
 
+	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/united/adapter"
 )
 
@@ -101,6 +102,21 @@ func (p *planner) pace(s *subset) adapter.Pace {
 	return adapter.Pace{Surge: unlimited}
 }
 
+// allowance is how many of a subset's pods may be missing while old ones make way. Adaptive moves
+// missing pods to other subsets, where a release that fits nowhere must not hide them.
+func (p *planner) allowance(s *subset, pace adapter.Pace) int {
+	if p.Spec.Topology.ScheduleStrategy.Type != v1alpha1.ScheduleAdaptive || pace.Recreate {
+		return pace.Unavailable + s.reserved
+	}
+	short := p.shortfall()
+	// A reserved pod is excused only while another serves for it.
+	excused := max(0, min(s.reserved, s.allocated-s.serving()-short)-s.covered)
+	for _, o := range p.subsets {
+		short -= o.held + min(p.pace(o).Unavailable, max(0, o.allocated-o.serving()))
+	}
+	return max(0, pace.Unavailable-max(0, short)) + excused
+}
+
 // replace moves each child of a subset toward its aim, as far as it can without losing serving pods.
 func (p *planner) replace(s *subset) {
 	pace, size := p.pace(s), s.allocated+s.held+s.standIns
@@ -121,7 +137,7 @@ func (p *planner) replace(s *subset) {
 		sl.next = sl.have
 		var allowance int
 		if p.outgoing(s, sl) {
-			allowance = pace.Unavailable + s.reserved
+			allowance = p.allowance(s, pace)
 			releasing += sl.have - sl.want
 		}
 		idle := max(0, sl.have-max(sl.want, sl.serving))

@@ -42,6 +42,10 @@ func (p *planner) report(problem error) {
 		p.set(&status.Conditions, p.governed())
 	} else {
 		p.set(&status.Conditions, Condition(v1alpha1.UnitedValid, false, "InvalidSpec", "The children are left as they are until this is fixed: "+problem.Error()))
+		// A Rollout that outlived an earlier object of this name must learn what to grant instead.
+		if newest := RevisionName(p.UnitedDeployment); status.UpdateStatus.UpdatedRevision == "" && p.Revisions[newest] != nil {
+			status.UpdateStatus.UpdatedRevision = newest
+		}
 	}
 	p.countPods(status)
 

@@ -380,6 +380,7 @@ func TestBadUnitedDeploymentsAndRolloutsAreRefused(t *testing.T) {
 		{ud, `replicas: 4, topology: {subsets: [{name: a}], scheduleStrategy: {type: Adaptive, adaptive: {reserveUnschedulablePods: true}}}`, "needs a deploymentTemplate"},
 		{rollout, `rolloutStrategy: Sideways`, "rolloutStrategy"},
 		{rollout, `batchPartition: -1`, "batchPartition"},
+		{rollout, `canaryMetric: [{name: a, templateRef: {name: a}, metricsRange: {max: 5000000000}}]`, "put it in quotes"},
 		{rollout, `rolloutBatches: [{replicas: "0.2"}]`, "replicas"},
 		{rollout, `rolloutBatches: [{replicas: -1}]`, "replicas"},
 		{rollout, `numBatches: 2, rolloutBatches: [{replicas: 1}]`, "numBatches"},

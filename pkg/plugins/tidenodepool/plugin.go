@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -33,6 +34,8 @@ type Plugin struct {
 	pods   cache.Indexer
 	// offlineOnly is upstream's preemption, limited to offline victims.
 	offlineOnly *defaultpreemption.DefaultPreemption
+	// firstRefusals holds when each online pod first found no node, by UID.
+	firstRefusals *expiring.Expiring
 }
 
 var (
@@ -70,7 +73,7 @@ func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, 
 
 // NewWithPools makes the plugin over any source of pools.
 func NewWithPools(ctx context.Context, handle fwk.Handle, pools func() tide.Pools) (*Plugin, error) {
-	pl := &Plugin{handle: handle, pools: pools, nodes: handle.SharedInformerFactory().Core().V1().Nodes().Lister()}
+	pl := &Plugin{handle: handle, pools: pools, firstRefusals: expiring.NewExpiring(), nodes: handle.SharedInformerFactory().Core().V1().Nodes().Lister()}
 	var err error
 	if pl.pods, err = indexNominations(handle.SharedInformerFactory().Core().V1().Pods().Informer()); err != nil {
 		return nil, err

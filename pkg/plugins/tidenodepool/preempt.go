@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
@@ -45,7 +46,7 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 	}
 	stop := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
 	if s.side != tide.OfflineSide {
-		until, awaits := s.pools.AwaitsReclaim(pod, func(yield func(*corev1.Node) bool) {
+		until, awaits := s.pools.AwaitsReclaim(pl.sinceFirstRefusal(pod), func(yield func(*corev1.Node) bool) {
 			for _, node := range nodes {
 				if !yield(s.clearing(node)) {
 					return
@@ -64,6 +65,21 @@ func (pl *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 		}
 	}
 	return nil, stop
+}
+
+// sinceFirstRefusal dates the pod from its first try, since time behind a scheduling gate or in the
+// queue was no wait for a reclaim. The pod's conditions do not tell that time.
+func (pl *Plugin) sinceFirstRefusal(pod *corev1.Pod) *corev1.Pod {
+	first, known := pl.firstRefusals.Get(pod.UID)
+	if !known && !tide.Unschedulable(pod) {
+		first = metav1.Now()
+		pl.firstRefusals.Set(pod.UID, first, time.Hour)
+	}
+	dated := *pod
+	if at, ok := first.(metav1.Time); ok {
+		dated.CreationTimestamp = at
+	}
+	return &dated
 }
 
 // clearing counts a node as Reclaiming while an offline pod that came late still stops on it.

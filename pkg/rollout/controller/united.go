@@ -43,6 +43,9 @@ func (t *unitedTarget) apply(ctx context.Context, order *rollout.Order) error {
 	for name, n := range t.ud.Status.SubsetReplicas {
 		sizes[name], due = int(n), due-have[name]
 	}
+	for _, subset := range t.ud.Status.SubsetStatuses {
+		sizes[subset.Name] = max(0, sizes[subset.Name]-int(subset.ReservedPods)) // they would never count as ready
+	}
 	named, err := t.goFirst(ctx, t.ownPods(), order.First)
 	if err != nil {
 		return err

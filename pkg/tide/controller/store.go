@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -137,7 +138,7 @@ func (s *store) snapshot(pools tide.Pools) (nodes []*tide.Node, pending []*tide.
 	defer s.mu.Unlock()
 	var sides strings.Builder
 	for _, pool := range pools {
-		sides.WriteString(pool.Object.Spec.OfflinePods.String())
+		sides.WriteString(pool.Object.Spec.OfflinePods.String() + strconv.FormatBool(pool.DryRun))
 	}
 	if sides.String() != s.sides {
 		s.sides = sides.String()

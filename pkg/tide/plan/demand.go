@@ -116,19 +116,22 @@ func (p *planner) packOnComingRoom(demand []*group) []*group {
 	}
 	var coming []*host
 	for _, h := range p.hosts {
+		soon := func(pod *tide.Pod) bool { return p.leavingSoon(h, pod) }
 		switch {
 		case !h.Usable:
 		case h.pool == nil:
-			if slices.ContainsFunc(h.Pods, p.leaving) {
+			if slices.ContainsFunc(h.Pods, soon) {
 				defer p.show(h, h.view)
-				p.show(h, h.With(h.Node.Node, slices.DeleteFunc(slices.Clone(h.Pods), p.leaving)))
+				p.show(h, h.With(h.Node.Node, slices.DeleteFunc(slices.Clone(h.Pods), soon)))
 				coming = append(coming, h)
 			}
 		case h.next.State == tide.Reclaiming && !p.overdue(h, h.pool):
 			p.show(h, p.reclaimed(h))
 			coming = append(coming, h)
 		case h.next.State == tide.Online && !h.pressured:
-			going := func(pod *tide.Pod) bool { return p.leaving(pod) || pod.DeletionTimestamp == nil && h.stray(pod) }
+			going := func(pod *tide.Pod) bool {
+				return soon(pod) || h.stray(pod) && (pod.DeletionTimestamp == nil || p.leaving(pod))
+			}
 			if slices.ContainsFunc(h.Pods, going) {
 				// Drains must not count on this room, so it is shown for this step alone.
 				defer p.show(h, h.view)
@@ -150,6 +153,15 @@ func (p *planner) leaving(pod *tide.Pod) bool {
 	}
 	p.wakeAt(pod.DeletionTimestamp.Add(tide.StopMargin))
 	return pod.Leaving(p.now)
+}
+
+// leavingSoon leaves out pods whose grace period has longer to run than a reclaim, or the default, would.
+func (p *planner) leavingSoon(h *host, pod *tide.Pod) bool {
+	horizon := corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	if h.pool != nil {
+		horizon = max(horizon, h.pool.ReclaimGrace)
+	}
+	return p.leaving(pod) && !pod.DeletionTimestamp.After(p.now.Add(horizon+tide.StopMargin))
 }
 
 // reclaimed is the node as it will be once taken back. A pod that is stuck keeps its room.

@@ -130,9 +130,13 @@ func (p *planner) continueDrains(pl *pool) {
 				})
 			}
 		}
-		if h.Record.State == tide.Lending && !slices.ContainsFunc(h.Pods, isOnline) && !p.wanted(h) {
+		switch {
+		case h.Record.State != tide.Lending || slices.ContainsFunc(h.Pods, isOnline):
+		case !p.wanted(h):
 			p.enter(h, tide.Offline, h.next.Cause)
 			h.next.FailedDrains, h.next.RetryAfter, h.next.Joined = 0, time.Time{}, time.Time{}
+		case p.passed(h.next.Since.Add(pl.DrainTimeout)):
+			p.abandonDrain(h, "an online pod that could use it still waits")
 		}
 	}
 }

@@ -70,6 +70,13 @@ func TestReclaim(t *testing.T) {
 		w.AddNodes(tide.Offline, 4, nodes...)
 		w.AddPods(offline("batch", "4"), nodes...)
 	}
+	stopping := func(grace time.Duration) func(*world) {
+		return func(w *world) {
+			lentTo(w, "a")
+			w.AddNodes(tide.Online, 4, "b")
+			w.EditPod(w.AddPods(online("web", "4"), "b", "")[0], func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(w.Now.Add(grace))) })
+		}
+	}
 	check(t, func(*world) {}, map[string]claim{
 		"a surge takes every node that it needs in one plan": {func(w *world) {
 			lentTo(w, "a", "b", "c")
@@ -80,6 +87,8 @@ func TestReclaim(t *testing.T) {
 			w.AddNodes(tide.Reclaiming, 4, "b")
 			w.AddPods(online("web", "4"), "")
 		}, []string{"b Online"}},
+		"a pod that is stopping makes room": {stopping(30 * time.Second), nil},
+		"unless it may take an hour":        {stopping(time.Hour), []string{"a Reclaiming", "a evicts batch"}},
 		"a drain is called off before batch work is lost": {func(w *world) {
 			lentTo(w, "a")
 			w.AddNodes(tide.Lending, 4, "b")

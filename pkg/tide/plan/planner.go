@@ -137,8 +137,12 @@ func (p *planner) show(h *host, view *tide.Node) {
 	}
 }
 
-// as is the node in another state, without the pods that gone picks.
+// as is the node in another state, without the pods that gone picks. A dry run brings neither
+// about, so other pools must count on its nodes as they are.
 func (h *host) as(state tide.State, gone func(*tide.Pod) bool) *tide.Node {
+	if h.pool.Pool.DryRun {
+		return h.Node
+	}
 	return h.With(h.pool.Preview(h.Node.Node, state), slices.DeleteFunc(slices.Clone(h.Pods), gone))
 }
 

@@ -28,6 +28,10 @@ func Rehearse(s Snapshot, outlooks map[string]*Outlook, start func([]*tide.Node)
 		s.Pools[slices.Index(s.Pools, pool)] = &eager
 	}
 
+	if len(dry) < len(s.Pools) {
+		s.reclassify()
+	}
+
 	var last Plan
 	evicted := sets.New[*tide.Pod]()
 	for range 2 { // a node joins in one plan, and is lent in the next
@@ -46,6 +50,25 @@ func Rehearse(s Snapshot, outlooks map[string]*Outlook, start func([]*tide.Node)
 		outlook, rehearsed := outlooks[pool.Name], last.Outlooks[pool.Name]
 		outlook.Wanted, outlook.Lendable, outlook.PassedOver = rehearsed.Wanted, rehearsed.Lendable, rehearsed.PassedOver
 		outlook.DryRun = difference(pool, before, s.Nodes, evicted)
+	}
+}
+
+// reclassify gives the pods the sides that the snapshot's pools now say.
+func (s *Snapshot) reclassify() {
+	digest := func(pods []*tide.Pod) []*tide.Pod {
+		pods = slices.Clone(pods)
+		for i, pod := range pods {
+			if s.Pools.SideOf(pod.Pod) != pod.Side {
+				pods[i] = s.Pools.NewPod(pod.Pod)
+			}
+		}
+		return pods
+	}
+	s.Pending = digest(s.Pending)
+	for i, node := range s.Nodes {
+		if pods := digest(node.Pods); !slices.Equal(pods, node.Pods) {
+			s.Nodes[i] = tide.NewNode(node.Node, pods)
+		}
 	}
 }
 

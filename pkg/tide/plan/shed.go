@@ -65,7 +65,7 @@ func (p *planner) victims(h *host, reading tide.Reading) []*tide.Pod {
 	var pods []*tide.Pod
 	for _, pod := range h.Pods {
 		switch {
-		case p.leaving(pod) || h.evicts(pod):
+		case p.leavingSoon(h, pod) || h.evicts(pod):
 			excess -= usage(pod)
 			relieved = relieved || pod.Side == tide.OfflineSide && (usage(pod) == 0 || reading.Excess == 0)
 		case isWorking(pod) && !pod.Bound.After(h.Report.Time):

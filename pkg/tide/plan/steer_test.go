@@ -1,15 +1,17 @@
 package plan_test
 
 import (
-	"github.com/google/go-cmp/cmp"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/sandbox"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/plantest"
@@ -64,5 +66,46 @@ func TestALaterWindowIsAnnounced(t *testing.T) {
 	want := []v1alpha1.ExpectedReclaim{{Time: metav1.NewTime(w.Now.Add(3*time.Hour - s.Pools[0].ReclaimTime)), Nodes: 2, LastNode: "b"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func TestADrainedNodeThatStaysWantedIsGivenBack(t *testing.T) {
+	check(t, func(w *world) {
+		w.AddNodes(tide.Online, 4, "a")
+		w.AddNodes(tide.Lending, 4, "b")
+		w.AddPods(online("web", "1"), "")
+	}, map[string]claim{
+		"not at once":     {func(*world) {}, nil},
+		"at drainTimeout": {func(w *world) { w.Now = w.Now.Add(tide.Resolve(w.Spec).DrainTimeout) }, []string{"b Online"}},
+	})
+}
+
+func TestADryRunDoesNotSwayALivePool(t *testing.T) {
+	w, rehearsal := plantest.New(), sandbox.Pool("rehearsal", "0", "0")
+	rehearsal.Spec.Tide.DryRun = true
+	rehearsal.Spec.OfflinePods = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "cache"}}
+	w.AddNodes(tide.Offline, 4, "a")
+	w.AddNodes(tide.Online, 4, "b")
+	w.PutNode(sandbox.Node("c", "rehearsal", 4))
+	w.PutNode(sandbox.Node("d", "rehearsal", 4))
+	w.AddPods(online("cache", "4"), "b", "d")
+	w.AddPods(with(online("web", "4"), func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.NodeSelector = map[string]string{v1alpha1.LabelNodeType: "online"}
+	}), "")
+
+	s, filters := w.Snapshot(tide.Resolve(rehearsal)), plantest.Filters(t)
+	start := func(nodes []*tide.Node) plan.Trial { return filters.Start(t.Context(), nodes) }
+	got := plan.Decide(s, start(s.Nodes), w.Now)
+	if len(got.Steps) == 0 || got.Steps[0].Node.Name != "a" || got.Steps[0].Record.State != tide.Reclaiming {
+		t.Error("node a is not reclaimed for the pod that selects online nodes")
+	}
+	for _, step := range got.Steps {
+		if len(step.Evictions) > 0 {
+			t.Error(step.Evictions[0].Message)
+		}
+	}
+	plan.Rehearse(s, got.Outlooks, start, w.Now)
+	if lend := got.Outlooks["rehearsal"].DryRun.Lend; !slices.Contains(lend, "d") {
+		t.Errorf("the rehearsal would lend %v, want d, which holds only what it calls batch work", lend)
 	}
 }

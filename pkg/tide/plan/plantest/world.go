@@ -130,9 +130,9 @@ func (w *World) Ready(app string) (n int32) {
 	return n
 }
 
-// Snapshot digests the world as the controller would.
-func (w *World) Snapshot() plan.Snapshot {
-	s := plan.Snapshot{Pools: tide.Pools{tide.Resolve(w.Spec)}}
+// Snapshot digests the world as the controller would, with any further pools.
+func (w *World) Snapshot(others ...*tide.Pool) plan.Snapshot {
+	s := plan.Snapshot{Pools: append(tide.Pools{tide.Resolve(w.Spec)}, others...)}
 	byNode := map[string][]*tide.Pod{}
 	for _, name := range slices.Sorted(maps.Keys(w.Pods)) {
 		pod := w.Pods[name]
