@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // a kubeconfig that kubectl accepts must work here too
 
 	"tidegate.dev/tidegate/internal/cli"
 )

@@ -43,16 +43,20 @@ func (a *app) handOver(ctx context.Context, pools tide.Pools) error {
 	for _, pool := range pools {
 		patience = max(patience, pool.ReclaimGrace+time.Minute)
 	}
-	var left []string
+	var left, dead []string
 	var trouble error
 	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
 		s, err := a.snapshot(ctx)
 		if trouble = err; err != nil {
 			return false, nil //nolint:nilerr // an emergency exit keeps trying
 		}
-		left = nil
+		left, dead = nil, nil
 		for _, node := range s.Nodes {
-			if pools.Named(node.Record.Pool) != nil && node.Record.State != tide.Online {
+			switch {
+			case pools.Named(node.Record.Pool) == nil || node.Record.State == tide.Online:
+			case stranded(node, time.Now()):
+				dead = append(dead, node.Name)
+			default:
 				left = append(left, node.Name)
 			}
 		}
@@ -72,7 +76,17 @@ func (a *app) handOver(ctx context.Context, pools tide.Pools) error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("these nodes are not back; run this again, or see kubectl tide explain node: %s", some(left)), trouble, err)
 	}
+	if len(dead) > 0 {
+		a.warnf("These nodes are not usable, and their evicted batch pods do not stop: %s", some(dead))
+	}
 	return nil
+}
+
+// stranded reports whether a reclaim waits for a kubelet that may never answer.
+func stranded(node *tide.Node, now time.Time) bool {
+	batch := slices.DeleteFunc(slices.Clone(node.Pods), func(pod *tide.Pod) bool { return pod.Side != tide.OfflineSide })
+	return !node.Usable && node.Record.State == tide.Reclaiming && len(batch) > 0 &&
+		!slices.ContainsFunc(batch, func(pod *tide.Pod) bool { return pod.DeletionTimestamp == nil || pod.Leaving(now) })
 }
 
 func (a *app) carryOut(ctx context.Context, step *plan.Step) (err error) {

@@ -63,7 +63,7 @@ func (a *app) reclaimCommand() *cobra.Command {
 			err = a.reclaimDirectly(ctx, pools)
 		}
 		if err == nil {
-			a.sayf("Every node is online. To lend again: kubectl tide release --all, then kubectl tide resume")
+			a.sayf("Every usable node is online. To lend again: kubectl tide release --all, then kubectl tide resume")
 		}
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -38,12 +39,13 @@ func (a *app) uninstallCommand() *cobra.Command {
 		s, err := a.snapshot(ctx)
 		var uds v1alpha1.UnitedDeploymentList
 		var rollouts v1alpha1.RolloutList
-		if err := errors.Join(err, a.client.List(ctx, &uds), a.client.List(ctx, &rollouts)); err != nil {
+		var autoscalers autoscalingv2.HorizontalPodAutoscalerList
+		if err := errors.Join(err, a.client.List(ctx, &uds), a.client.List(ctx, &rollouts), a.client.List(ctx, &autoscalers)); err != nil {
 			return err
 		}
 		a.sayf("This removes %d pools, %d UnitedDeployments and %d Rollouts, and evicts the batch work on lent nodes.", len(s.Pools), len(uds.Items), len(rollouts.Items))
+		a.listDependents(&s, autoscalers.Items)
 		if *dryRun {
-			a.listDependents(&s)
 			return nil
 		}
 		if !*yes && printers.IsTerminal(a.In) {
@@ -55,7 +57,6 @@ func (a *app) uninstallCommand() *cobra.Command {
 		if err := a.uninstall(ctx, s.Pools, pointers(uds.Items), pointers(rollouts.Items)); err != nil {
 			return err
 		}
-		a.listDependents(&s)
 		a.sayf("Done. Now remove the chart or the manifests.")
 		return nil
 	})
@@ -129,8 +130,14 @@ func (a *app) unmarkNodes(ctx context.Context) error {
 	return errors.Join(errors.Join(errs...), ctx.Err())
 }
 
-// listDependents names the pods whose replacements will find no scheduler, or no node with Tidegate's labels.
-func (a *app) listDependents(s *plan.Snapshot) {
+// listDependents names the pods whose replacements will find no scheduler, or no node with Tidegate's labels,
+// and the autoscalers that will have nothing to scale.
+func (a *app) listDependents(s *plan.Snapshot, autoscalers []autoscalingv2.HorizontalPodAutoscaler) {
+	for _, hpa := range autoscalers {
+		if target := hpa.Spec.ScaleTargetRef; target.APIVersion == v1alpha1.GroupVersion.String() {
+			a.sayf("autoscaler %s/%s scales %s %s, whose children will keep the size that they have", hpa.Namespace, hpa.Name, target.Kind, target.Name)
+		}
+	}
 	for pod := range s.Pods() {
 		affinity := nodeaffinity.GetRequiredNodeAffinity(pod.Pod)
 		if pod.Spec.SchedulerName == v1alpha1.SchedulerName {

@@ -107,6 +107,10 @@ spec:
                               description: Max is the greatest.
                               pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                               x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: 'is too large for a number: put it in quotes'
+                                rule: type(self) != int || self >= -2147483648 &&
+                                  self <= 2147483647
                             min:
                               anyOf:
                               - type: integer
@@ -114,6 +118,10 @@ spec:
                               description: Min is the least value that passes.
                               pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                               x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: 'is too large for a number: put it in quotes'
+                                rule: type(self) != int || self >= -2147483648 &&
+                                  self <= 2147483647
                           type: object
                         name:
                           description: Name is used in messages.
@@ -281,6 +289,11 @@ spec:
                                     description: Max is the greatest.
                                     pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                                     x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: 'is too large for a number: put it
+                                        in quotes'
+                                      rule: type(self) != int || self >= -2147483648
+                                        && self <= 2147483647
                                   min:
                                     anyOf:
                                     - type: integer
@@ -288,6 +301,11 @@ spec:
                                     description: Min is the least value that passes.
                                     pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                                     x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: 'is too large for a number: put it
+                                        in quotes'
+                                      rule: type(self) != int || self >= -2147483648
+                                        && self <= 2147483647
                                 type: object
                               name:
                                 description: Name is used in messages.

@@ -73,8 +73,8 @@ func (c *cluster) release(image string) {
 // run plans and obeys for a while, and returns the fewest pods that served.
 func (c *cluster) run() (fewest int) {
 	fewest = int(*c.Spec.Replicas)
-	for range 100 {
-		c.now = c.now.Add(10 * time.Second)
+	for range 40 {
+		c.now = c.now.Add(30 * time.Second)
 		plan, err := united.Decide(c.Input, c.now)
 		c.must(err)
 		c.Status = plan.Status

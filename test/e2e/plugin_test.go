@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -98,7 +99,7 @@ func TestEmergencyExitAndUninstallUnderLoad(t *testing.T) {
 	web := r.Follow("web")
 
 	r.Controller.Kill()
-	r.Contains(r.Tide("reclaim", "--all", "--direct"), "Every node is online")
+	r.Contains(r.Tide("reclaim", "--all", "--direct"), "Every usable node is online")
 	rig.Equal(r, "online nodes", len(nodes), len(r.NodesIn(tide.Online)))
 	rig.Equal(r, "batch pods", 0, len(r.Pods("batch", tide.Ready)))
 	r.Must(r.Controller.Restart())
@@ -106,7 +107,12 @@ func TestEmergencyExitAndUninstallUnderLoad(t *testing.T) {
 	r.Tide("resume")
 	r.Until("batch runs again", func() bool { return len(r.Pods("batch", tide.Ready)) >= 2 })
 
-	r.Contains(r.Tide("uninstall"), r.Pods("web")[0].Name+" still names tide-scheduler")
+	r.Must(r.Apply(t.Context(), fmt.Appendf(nil, `# It has no metrics, and so changes nothing.
+{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: %s},
+ spec: {maxReplicas: 6, scaleTargetRef: {apiVersion: tidegate.dev/v1alpha1, kind: UnitedDeployment, name: web}}}`, r.Name)))
+	said := r.Tide("uninstall")
+	r.Contains(said, r.Pods("web")[0].Name+" still names tide-scheduler")
+	r.Contains(said, "scales UnitedDeployment web")
 	rig.Equal(r, "what is left", "", r.Kubectl("get", "tnp,ud,rollouts", "-o=name"))
 	r.Kubectl("delete", "--namespace=", "--wait=false", "--ignore-not-found", "-k", filepath.Join(rig.Root(), "manifests"))
 	rig.Equal(r, "nodes", before, marksOf(r))

@@ -104,6 +104,7 @@ func TestADryRunDoesNotSwayALivePool(t *testing.T) {
 			t.Error(step.Evictions[0].Message)
 		}
 	}
+	s.Pending = nil
 	plan.Rehearse(s, got.Outlooks, start, w.Now)
 	if lend := got.Outlooks["rehearsal"].DryRun.Lend; !slices.Contains(lend, "d") {
 		t.Errorf("the rehearsal would lend %v, want d, which holds only what it calls batch work", lend)

@@ -152,7 +152,7 @@ func decimalMark(cells []cell, separator rune) (string, error) {
 			return text[at : at+1], nil
 		}
 	}
-	if unsure != nil && (strings.Contains(unsure.text, ",") || bare && separator == ';') {
+	if unsure != nil && (strings.Contains(unsure.text, ",") || bare && separator != ',') {
 		return "", fmt.Errorf("line %d: the mark in %q could be a decimal mark or group thousands; export plain numbers such as 1234.5", unsure.line, unsure.text)
 	}
 	return ".", nil

@@ -26,6 +26,20 @@ type layout struct {
 	width                   int
 }
 
+// holdsData tells a row whose value has a unit, such as "1.2 K", from a title.
+func (l layout) holdsData(row []string) bool {
+	return len(row) == l.width && isTime(row[l.timeColumn]) && strings.IndexAny(row[l.valueColumn], "0123456789") == 0
+}
+
+func (l layout) hasSecondValue(row []string) bool {
+	for i, text := range row {
+		if i != l.timeColumn && i != l.valueColumn && isNumber(text) {
+			return true
+		}
+	}
+	return false
+}
+
 func parseCSV(data []byte) ([]sample, error) {
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	l, err := findLayout(data)
@@ -35,10 +49,12 @@ func parseCSV(data []byte) ([]sample, error) {
 	var times, values []cell
 	err = eachRow(data, l.separator, func(line int, row []string) error {
 		switch {
-		case line < l.firstLine || len(row) == 0 || strings.HasPrefix(row[0], "#"):
+		case line < l.firstLine && !l.holdsData(row) || len(row) == 0 || strings.HasPrefix(row[0], "#"):
 		case len(row) > l.width:
 			return fmt.Errorf("line %d has %d fields where line %d has %d; export one series, and quote values that contain %q",
 				line, len(row), l.firstLine, l.width, l.separator)
+		case l.hasSecondValue(row):
+			return fmt.Errorf("line %d has a value in another column than line %d; export one series", line, l.firstLine)
 		default:
 			row = append(row, make([]string, l.width-len(row))...)
 			times, values = append(times, cell{row[l.timeColumn], line}), append(values, cell{row[l.valueColumn], line})
@@ -104,8 +120,8 @@ func findLayout(data []byte) (layout, error) {
 					numbers = append(numbers, i)
 				}
 			}
-			if len(times) == 2 && len(numbers) == 0 && isNumber(row[times[1]]) {
-				times, numbers = times[:1], times[1:] // a value, such as bytes, as large as a Unix time
+			if len(times) == 2 && isNumber(row[times[1]]) {
+				times, numbers = times[:1], append(numbers, times[1]) // a value, such as bytes, as large as a Unix time
 			}
 			switch {
 			case len(times) == 0 || len(numbers) == 0:
