@@ -15,13 +15,31 @@ var (
 	unixTime = regexp.MustCompile(`^[1-9]\d{8,18}([.,]\d+)?$`)
 	// A date in any order, a clock and a zone.
 	dateTime = regexp.MustCompile(`(?i)^(\d{1,4})([-/.])(\d{1,2})[-/.](\d{1,4})(?:(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?[ \x{202f}]*([AP]M)? *(Z|UTC|GMT)? *(?:([+-]\d\d):?(\d\d)?(?: UTC)?)?)?$`)
-	number   = regexp.MustCompile(`(?i)^[+-]?(\d[\d.,' \x{a0}\x{202f}\x{2019}]*|[.,]\d+)(e[+-]?\d+)? ?%?$`)
-	grouped  = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([.,])\d{3}$`)
-	padding  = strings.NewReplacer("'", "", " ", "", "\u00a0", "", "\u202f", "", "\u2019", "", "%", "")
+	// A date with its month by name, before or after the day.
+	namedDate = regexp.MustCompile(`^(?:\d{1,2}[ -]\pL{3,9}[ -]|\pL{3,9} \d{1,2},? )\d{2,4}`)
+	number    = regexp.MustCompile(`(?i)^[+-]?(\d[\d.,' \x{a0}\x{202f}\x{2019}]*|[.,]\d+)(e[+-]?\d+)? ?%?$`)
+	grouped   = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([.,])\d{3}$`)
+	padding   = strings.NewReplacer("'", "", " ", "", "\u00a0", "", "\u202f", "", "\u2019", "", "%", "")
 )
 
-func isTime(text string) bool   { return unixTime.MatchString(text) || dateTime.MatchString(text) }
+func isTime(text string) bool {
+	return unixTime.MatchString(text) || dateTime.MatchString(isoDate(text))
+}
 func isNumber(text string) bool { return number.MatchString(text) }
+
+// isoDate rewrites a date whose month has its English name, and leaves any other text alone.
+func isoDate(text string) string {
+	date := namedDate.FindString(text)
+	if date == "" {
+		return text
+	}
+	for _, layout := range []string{"2 Jan 2006", "2 January 2006", "2 Jan 06", "Jan 2 2006", "January 2 2006"} {
+		if t, err := time.Parse(layout, strings.NewReplacer("-", " ", ",", "").Replace(date)); err == nil {
+			return t.Format(time.DateOnly) + text[len(date):]
+		}
+	}
+	return text
+}
 
 func isMissing(text string) bool {
 	return slices.Contains([]string{"", "-", "null", "nan", "na", "n/a", "#n/a", "undefined"}, strings.ToLower(text))
@@ -37,7 +55,7 @@ func parseTimes(cells []cell) ([]time.Time, error) {
 		if unixTime.MatchString(c.text) {
 			continue
 		}
-		if parts[i] = dateTime.FindStringSubmatch(c.text); parts[i] == nil {
+		if parts[i] = dateTime.FindStringSubmatch(isoDate(c.text)); parts[i] == nil {
 			return nil, fmt.Errorf("line %d: %.40q is not a time; use Unix time, or a form such as 2026-01-31T09:00:00Z", c.line, c.text)
 		}
 		if p := parts[i]; len(p[1]) < 4 {

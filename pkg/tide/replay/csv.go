@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
 )
 
 // headLines is how far into a file its first row of data must be.
@@ -28,7 +29,7 @@ type layout struct {
 
 // holdsData tells a row whose value has a unit, such as "1.2 K", from a title.
 func (l layout) holdsData(row []string) bool {
-	return len(row) == l.width && isTime(row[l.timeColumn]) && strings.IndexAny(row[l.valueColumn], "0123456789") == 0
+	return len(row) == l.width && isTime(row[l.timeColumn]) && strings.ContainsFunc(row[l.valueColumn], unicode.IsDigit)
 }
 
 func (l layout) hasSecondValue(row []string) bool {

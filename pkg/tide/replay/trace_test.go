@@ -20,6 +20,7 @@ func TestExportsGiveTheSameTrace(t *testing.T) {
 		"Grafana":          "sep=,\r\n\"Time\",\"sum(rate(x[5m]))\"\r\n2026-01-31 09:00:00,1.5\r\n2026-01-31 09:01:00,2\r\n2026-01-31 09:03:00,1200\r\n",
 		"German sheet":     "\ufeffLast im Januar;\n;\nZeit;Wert\n31.01.2026 09:00;1,5\n31.01.2026 09:01;2\n\n31.01.2026 09:03;1.200,0\n;\n",
 		"US sheet":         "value\ttime\n1.5\t1/31/2026 9:00 AM\n2\t1/31/2026 9:01 AM\n\"1,200.0\"\t1/31/2026 9:03 AM\n",
+		"month names":      "31 Jan 2026 09:00,1.5\n31-JAN-26 09:01,2\n\"January 31, 2026 9:03 AM\",1200\n",
 		"offsets":          "2026-01-31T10:00:00+01:00,1.5\n2026-01-31T03:31:00-05:30,2\n2026-01-31t09:03:00z,1200\n",
 		"a shorter step":   "1769850000,1\n1769850030,1.5\n1769850060,2\n1769850180,1200\n1769850210,7\n",
 		"Prometheus": `{"status":"success","data":{"resultType":"matrix","result":[{"metric":{},"values":` +
