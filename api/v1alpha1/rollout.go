@@ -238,13 +238,15 @@ type MetricsRange struct {
 	// Min is the least value that passes.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^-?[0-9]{1,20}([.][0-9]{1,20})?%?$`
-	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= -2147483648 && self <= 2147483647",message="is too large for a number: put it in quotes"
+	// +kubebuilder:validation:MaxLength=43
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= -2147483648 && self <= 2147483647 : true",message="is too large for a number: put it in quotes"
 	// +optional
 	Min *intstr.IntOrString `json:"min,omitempty"`
 	// Max is the greatest.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^-?[0-9]{1,20}([.][0-9]{1,20})?%?$`
-	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= -2147483648 && self <= 2147483647",message="is too large for a number: put it in quotes"
+	// +kubebuilder:validation:MaxLength=43
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= -2147483648 && self <= 2147483647 : true",message="is too large for a number: put it in quotes"
 	// +optional
 	Max *intstr.IntOrString `json:"max,omitempty"`
 }

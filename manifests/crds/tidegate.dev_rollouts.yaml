@@ -105,23 +105,25 @@ spec:
                               - type: integer
                               - type: string
                               description: Max is the greatest.
+                              maxLength: 43
                               pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                               x-kubernetes-int-or-string: true
                               x-kubernetes-validations:
                               - message: 'is too large for a number: put it in quotes'
-                                rule: type(self) != int || self >= -2147483648 &&
-                                  self <= 2147483647
+                                rule: 'type(self) == int ? self >= -2147483648 &&
+                                  self <= 2147483647 : true'
                             min:
                               anyOf:
                               - type: integer
                               - type: string
                               description: Min is the least value that passes.
+                              maxLength: 43
                               pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                               x-kubernetes-int-or-string: true
                               x-kubernetes-validations:
                               - message: 'is too large for a number: put it in quotes'
-                                rule: type(self) != int || self >= -2147483648 &&
-                                  self <= 2147483647
+                                rule: 'type(self) == int ? self >= -2147483648 &&
+                                  self <= 2147483647 : true'
                           type: object
                         name:
                           description: Name is used in messages.
@@ -287,25 +289,27 @@ spec:
                                     - type: integer
                                     - type: string
                                     description: Max is the greatest.
+                                    maxLength: 43
                                     pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                                     x-kubernetes-int-or-string: true
                                     x-kubernetes-validations:
                                     - message: 'is too large for a number: put it
                                         in quotes'
-                                      rule: type(self) != int || self >= -2147483648
-                                        && self <= 2147483647
+                                      rule: 'type(self) == int ? self >= -2147483648
+                                        && self <= 2147483647 : true'
                                   min:
                                     anyOf:
                                     - type: integer
                                     - type: string
                                     description: Min is the least value that passes.
+                                    maxLength: 43
                                     pattern: ^-?[0-9]{1,20}([.][0-9]{1,20})?%?$
                                     x-kubernetes-int-or-string: true
                                     x-kubernetes-validations:
                                     - message: 'is too large for a number: put it
                                         in quotes'
-                                      rule: type(self) != int || self >= -2147483648
-                                        && self <= 2147483647
+                                      rule: 'type(self) == int ? self >= -2147483648
+                                        && self <= 2147483647 : true'
                                 type: object
                               name:
                                 description: Name is used in messages.
