@@ -44,7 +44,7 @@ spec:
     - message: the agent's taint must have the pool's value, and be NoSchedule on a lent node and PreferNoSchedule on an online one
       expression: >-
         variables.taints.all(t, t in variables.oldTaints || t.?value.orValue('') == variables.own[1] &&
-          t.effect == (variables.state == 'Offline' ? 'NoSchedule' : 'PreferNoSchedule'))
+        t.effect == (variables.state == 'Offline' ? 'NoSchedule' : 'PreferNoSchedule'))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: tidegate-nodeagent, namespace: tidegate-system}
 data:
-  config.yaml: |
+  config.yaml: |-
     sampleInterval: 1s
     reportedPods: 10
 ---

@@ -70,6 +70,15 @@ func TestHandoverSurvivesFailures(t *testing.T) {
 	cycle(1, func() {
 		r.Must(r.APIServer.Restart())
 		r.Must(r.AwaitAPIServer(t.Context()))
+		// A kubelet repeats a call that was cut off, also a delete that was half done. KWOK does neither.
+		r.Must(r.Processes()["kwok"].Restart())
+		var pods corev1.PodList
+		r.Must(r.Client.List(t.Context(), &pods, client.InNamespace(r.Name)))
+		for _, pod := range pods.Items {
+			if (&tide.Pod{Pod: &pod}).Stopped() {
+				r.Must(client.IgnoreNotFound(r.Client.Delete(t.Context(), &pod, client.GracePeriodSeconds(0))))
+			}
+		}
 	})
 
 	t.Log("two controllers change leader")
