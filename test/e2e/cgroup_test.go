@@ -101,7 +101,9 @@ func TestAgentMeasuresRealProcesses(t *testing.T) {
 		makeCgroup(t, dir, "kubepods-"+strconv.Itoa(os.Getpid()), "pod"+string(idle.UID))
 		cgroups = append(cgroups, makeCgroup(t, dir, "kubepods-"+strconv.Itoa(os.Getpid()), "pod"+string(busy.UID)))
 	}
-	burner := exec.CommandContext(t.Context(), os.Args[0])
+	self, err := os.Executable()
+	r.Must(err)
+	burner := exec.CommandContext(t.Context(), self)
 	burner.Env = append(os.Environ(), burnVariable+"=1")
 	input, err := burner.StdinPipe()
 	r.Must(err)
