@@ -151,8 +151,8 @@ func (a *Agent) sample(ctx context.Context, now time.Time) time.Duration {
 	a.discover(logger, now)
 	report := a.gauge.Observe(pool, load, pool.StateOf(node).Side() == tide.OnlineSide || a.hasOnlinePod(), now)
 	a.metrics.observe(load, report)
-	// Pods' usage matters only in a report, so a calm node is spared reading it.
-	if a.gauge.Warm() {
+	// Pods' usage matters only in a report, so it is read only while one stands or may be coming.
+	if a.gauge.Hot() {
 		offline, others := a.podUsage(now)
 		if report != nil {
 			report.Pods = slices.Concat(heaviest(offline, report.Readings, a.config.ReportedPods), heaviest(others, report.Readings, otherPods))
@@ -183,7 +183,7 @@ func (a *Agent) hasOnlinePod() bool {
 
 // discover looks for cgroups when a pod has none yet, or has gone.
 func (a *Agent) discover(logger klog.Logger, now time.Time) {
-	if !a.cluster.podsChanged.Swap(false) && (!a.gauge.Warm() || now.Sub(a.discovered) < staleAfter) {
+	if !a.cluster.podsChanged.Swap(false) && (!a.gauge.Hot() || now.Sub(a.discovered) < staleAfter) {
 		return
 	}
 	pods := a.cluster.pods()

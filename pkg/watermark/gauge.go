@@ -98,10 +98,10 @@ func lasted(since time.Time, d time.Duration, now time.Time) bool {
 	return !since.IsZero() && now.Sub(since) >= d
 }
 
-// Warm reports whether any signal is at or above its low mark.
-func (g *Gauge) Warm() bool {
+// Hot reports whether any signal is over its high mark, or has yet to fall under its low one since.
+func (g *Gauge) Hot() bool {
 	for _, n := range g.needles {
-		if n.underSince.IsZero() {
+		if !n.overSince.IsZero() || n.pressed && n.underSince.IsZero() {
 			return true
 		}
 	}

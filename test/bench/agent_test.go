@@ -49,7 +49,7 @@ func BenchmarkAgent(b *testing.B) {
 	}
 	atMost(b, "worst-s-past-sustain", slices.Max(delays), 1.5)
 
-	// Between the marks the agent reads every pod's cgroup, and below them it need not.
+	// A node is steady both below the marks and between them.
 	for _, load := range []struct {
 		name    string
 		percent float64

@@ -125,7 +125,7 @@ func (p *planner) packOnComingRoom(demand []*group) []*group {
 				p.show(h, h.With(h.Node.Node, slices.DeleteFunc(slices.Clone(h.Pods), soon)))
 				coming = append(coming, h)
 			}
-		case h.next.State == tide.Reclaiming && !p.overdue(h, h.pool):
+		case p.expected(h):
 			p.show(h, p.reclaimed(h))
 			coming = append(coming, h)
 		case h.next.State == tide.Online && !h.pressured:
@@ -167,7 +167,7 @@ func (p *planner) leavingSoon(h *host, pod *tide.Pod) bool {
 // reclaimed is the node as it will be once taken back. A pod that is stuck keeps its room.
 func (p *planner) reclaimed(h *host) *tide.Node {
 	return h.as(tide.Online, func(pod *tide.Pod) bool {
-		return p.leaving(pod) || pod.Side == tide.OfflineSide && pod.DeletionTimestamp == nil
+		return p.leaving(pod) || pod.Side == tide.OfflineSide && pod.DeletionTimestamp == nil || isOffline(pod) && p.queued(h)
 	})
 }
 

@@ -54,7 +54,7 @@ func (pl *pool) worth(h *host) float64 {
 }
 
 func (p *planner) countsAsOnline(h *host) bool {
-	return h.Usable && (h.next.State == tide.Online || h.next.State == tide.Reclaiming && !p.overdue(h, h.pool))
+	return h.Usable && (h.next.State == tide.Online || p.expected(h))
 }
 
 func (p *planner) measure(pl *pool) {

@@ -15,6 +15,9 @@ func (p *planner) assignPool(h *host, byName map[string]*pool) {
 	case holder != nil && holder.Pool == owner:
 		h.pool = holder
 		holder.members = append(holder.members, h)
+		if h.Record.State == tide.Online {
+			holder.lastReturn = later(holder.lastReturn, h.Record.Since)
+		}
 	case holder != nil && h.Usable && slices.ContainsFunc(h.Pods, isOffline) && h.Record.State.Side() == tide.OfflineSide && !p.overdue(h, holder):
 		// Nobody could take the room back once the node is out of the pool, so do that first.
 		h.pool, h.next.Reserve = holder, tide.NoSide

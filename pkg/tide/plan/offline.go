@@ -16,6 +16,9 @@ import (
 // one. Its replacement will land there too, and this keeps the loop slow.
 const unguidedStay = 30 * time.Second
 
+// longestQueue is how long past its grace a reclaim may be thought to wait behind others.
+const longestQueue = 2 * time.Minute
+
 // backfill picks offline pods that may use the node's spare room.
 func (h *host) backfill(pod *tide.Pod) bool {
 	return pod.Side == tide.OfflineSide && h.pool.Backfills(pod.Pod)
@@ -51,6 +54,18 @@ func (p *planner) overdue(h *host, pl *pool) bool {
 	stuck := func(pod *tide.Pod) bool { return isOffline(pod) && pod.DeletionTimestamp != nil && !p.leaving(pod) }
 	return slices.ContainsFunc(h.Pods, stuck) ||
 		slices.ContainsFunc(h.Pods, isOffline) && p.passed(h.next.Since.Add(pl.ReclaimGrace+tide.StopMargin))
+}
+
+// queued reports whether other reclaims keep ending. One that is late then waits behind them for a
+// busy API server, and taking more nodes would only lengthen that queue.
+func (p *planner) queued(h *host) bool {
+	return h.next.State == tide.Reclaiming && !p.passed(h.pool.lastReturn.Add(tide.StopMargin)) &&
+		!p.passed(h.next.Since.Add(h.pool.ReclaimGrace+longestQueue))
+}
+
+// expected reports whether the node is being reclaimed and can be counted on.
+func (p *planner) expected(h *host) bool {
+	return h.next.State == tide.Reclaiming && (!p.overdue(h, h.pool) || p.queued(h))
 }
 
 // clearOffline evicts offline pods from where they may not be, and ends reclaims.

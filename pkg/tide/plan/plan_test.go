@@ -70,6 +70,17 @@ func TestReclaim(t *testing.T) {
 		w.AddNodes(tide.Offline, 4, nodes...)
 		w.AddPods(offline("batch", "4"), nodes...)
 	}
+	overdue := func(by, sinceLastReturn time.Duration) func(*world) {
+		return func(w *world) {
+			w.AddNodes(tide.Reclaiming, 4, "a")
+			w.EditPod(w.AddPods(offline("stuck", "4"), "a")[0], func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: w.Now} })
+			w.Now = w.Now.Add(by)
+			lentTo(w, "b")
+			back := tide.Record{Pool: "main", State: tide.Online, Since: w.Now.Add(-sinceLastReturn)}
+			w.PutNode(tide.Resolve(w.Spec).Mark(tide.NewNode(sandbox.Node("c", "main", 4), nil), back, false))
+			w.AddPods(online("web", "4"), "c", "")
+		}
+	}
 	stopping := func(grace time.Duration) func(*world) {
 		return func(w *world) {
 			lentTo(w, "a")
@@ -148,14 +159,9 @@ func TestReclaim(t *testing.T) {
 			w.AddPods(offline("batch", "4"), "a")
 			w.Now = w.Now.Add(30 * time.Second)
 		}, []string{"a evicts batch by force"}},
-		"an overdue node is not counted on": {func(w *world) {
-			w.AddNodes(tide.Reclaiming, 4, "a")
-			stuck := w.AddPods(offline("stuck", "4"), "a")[0]
-			w.EditPod(stuck, func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: w.Now} })
-			w.Now = w.Now.Add(time.Minute)
-			lentTo(w, "b")
-			w.AddPods(online("web", "4"), "")
-		}, []string{"b Reclaiming", "b evicts batch"}},
+		"an overdue node is not counted on": {overdue(time.Minute, time.Minute), []string{"b Reclaiming", "b evicts batch"}},
+		"unless other reclaims keep ending": {overdue(time.Minute, time.Second), nil},
+		"and even then not for ever":        {overdue(time.Hour, time.Second), []string{"b Reclaiming", "b evicts batch"}},
 		"headroom is reclaimed with no pod waiting": {func(w *world) {
 			lentTo(w, "a", "b")
 			tideSpec(w).Headroom = new(intstr.FromInt32(1))

@@ -47,7 +47,9 @@ type pool struct {
 	unit tide.Resources
 	// grew is true if this plan took a node back.
 	grew bool
-	need need
+	// lastReturn is when a member last turned Online.
+	lastReturn time.Time
+	need       need
 }
 
 // host is a node as the plan changes it.
