@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -55,6 +56,9 @@ type options struct {
 }
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // the heap is mostly the cache of pods, which need not be given room to double
+	}
 	var o options
 	cmd := &cobra.Command{
 		Use: "controller", Short: "Reconciles Tidegate's kinds", Version: version.Version, Args: cobra.NoArgs,
@@ -89,6 +93,7 @@ func (o *options) run(ctx context.Context) error {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	config.QPS, config.Burst, config.UserAgent = o.qps, int(2*o.qps), "tidegate-controller/"+version.Version
+	config.DisableCompression = true // within a cluster it costs both ends more than it saves
 	mgr, err := o.newManager(config)
 	if err != nil {
 		return err

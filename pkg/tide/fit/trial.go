@@ -40,15 +40,16 @@ func (f *Filters) Start(ctx context.Context, nodes []*tide.Node) *Trial {
 		steady: map[tide.Shape]*probe{}, coupled: map[tide.Shape]*probe{},
 	}
 	infos := make(map[*tide.Node]*framework.NodeInfo, len(nodes))
-	f.lister.start, f.lister.index = make([]fwk.NodeInfo, len(nodes)), make(map[string]int, len(nodes))
+	// The lister keeps the last snapshot until this one is built, so that a changed node reuses its pods.
+	start, index := make([]fwk.NodeInfo, len(nodes)), make(map[string]int, len(nodes))
 	for i, node := range nodes {
 		info := f.infos[node]
 		if info == nil {
 			info = t.build(node)
 		}
-		infos[node], f.lister.start[i], f.lister.index[node.Name] = info, info, i
+		infos[node], start[i], index[node.Name] = info, info, i
 	}
-	f.infos, f.lister.nodes = infos, slices.Clone(f.lister.start)
+	f.infos, f.lister.start, f.lister.index, f.lister.nodes = infos, start, index, slices.Clone(start)
 	return t
 }
 
