@@ -76,7 +76,7 @@ func (r *reconciler) applyStep(ctx context.Context, step *plan.Step) error {
 	}
 	var wg sync.WaitGroup
 	for _, e := range step.Evictions {
-		wg.Go(func() { r.evict(ctx, step, e) })
+		wg.Go(func() { r.evict(ctx, step, e.At(time.Now())) })
 	}
 	wg.Wait()
 	return nil

@@ -125,7 +125,7 @@ func (p *planner) stop(h *host, pod *tide.Pod, since time.Time, reason Reason, w
 		}
 	}
 	h.evictions = append(h.evictions, Eviction{
-		Pod: pod, Reason: reason, GraceSeconds: grace, Force: p.passed(deadline),
+		Pod: pod, Reason: reason, GraceSeconds: grace, Deadline: deadline, Force: p.passed(deadline),
 		Message: fmt.Sprintf("Evicted from %s because %s", h.Name, why),
 	})
 }

@@ -5,6 +5,7 @@ package plan
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -117,12 +118,23 @@ type Eviction struct {
 	Message string
 	// GraceSeconds, if not zero, replaces the pod's own grace period.
 	GraceSeconds int64
+	// Deadline, if not zero, is when the pod must have stopped.
+	Deadline time.Time
 	// Force deletes the pod if its budget refuses. It is never set for an online pod.
 	Force bool
 	// Place is a node with room for an online pod's replacement.
 	Place *tide.Node
 	// Witness is a ready replica that stays, for an online pod that has no budget.
 	Witness *tide.Pod
+}
+
+// At returns the eviction as it must be sent at a later time than its plan's, so that the wait behind
+// other steps does not put off its deadline.
+func (e Eviction) At(now time.Time) Eviction {
+	if !e.Deadline.IsZero() {
+		e.GraceSeconds = max(1, min(e.GraceSeconds, int64(math.Ceil(e.Deadline.Sub(now).Seconds()))))
+	}
+	return e
 }
 
 // Outlook is what a plan found out about a pool.

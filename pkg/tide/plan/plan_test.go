@@ -267,3 +267,13 @@ func TestShed(t *testing.T) {
 		}, nil},
 	})
 }
+
+func TestAnEvictionThatIsSentLateKeepsItsDeadline(t *testing.T) {
+	now := time.Now()
+	e := plan.Eviction{GraceSeconds: 20, Deadline: now.Add(30 * time.Second)}
+	for delay, want := range map[time.Duration]int64{0: 20, 25 * time.Second: 5, time.Minute: 1} {
+		if got := e.At(now.Add(delay)).GraceSeconds; got != want {
+			t.Errorf("after %s the grace is %d s, want %d", delay, got, want)
+		}
+	}
+}
