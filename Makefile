@@ -32,7 +32,7 @@ help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 
 build: ## Build Tidegate's binaries into bin/.
-	@test -e bin/scheduler || echo "Building Tidegate. It contains kube-scheduler, so a first build takes about 6 minutes on 2 cores."
+	@test -e bin/scheduler || echo "Building Tidegate. It contains kube-scheduler, so a first build takes about 10 minutes on 2 cores."
 	$(BUILD) -o bin/ ./cmd/...
 
 control-plane: bin/kube/etcd ## Build the sandbox's etcd, Kubernetes, kubectl and KWOK into bin/kube/.
