@@ -71,6 +71,6 @@ func lendAndReclaim(r *rig.Rig) {
 	r.Deploy(2, r.Online("web", "3"))
 	r.AwaitReady("web", 2)
 	r.AwaitReady("batch", 1)
-	r.Contains(r.Tide("status"), "wants 2 of 3 nodes online")
+	r.Until("the status has caught up", func() bool { return strings.Contains(r.Tide("status"), "wants 2 of 3 nodes online") })
 	r.Tide("uninstall")
 }
