@@ -68,9 +68,10 @@ func (p *planner) assignReserves(pl *pool) {
 			}
 			return true
 		}
-		// The online reserve outranks a pin, but only if no other node is left.
+		// The online reserve outranks a pin and the offline reserve, but only if no other node is left.
 		pl.fillReserve(tide.OnlineSide, online, pick(spare, func(h *host) bool { return h.Pin != tide.OfflineSide }), join)
 		pl.fillReserve(tide.OnlineSide, online, pick(spare, func(h *host) bool { return h.Pin == tide.OfflineSide }), join)
+		pl.fillReserve(tide.OnlineSide, online, pick(pl.reserve(tide.OfflineSide), p.movable), join)
 	}
 	lent := pick(spare, func(h *host) bool {
 		return h.next.Reserve == tide.NoSide && h.next.State == tide.Offline && h.Pin != tide.OnlineSide && !slices.ContainsFunc(h.Pods, isServing)

@@ -162,6 +162,13 @@ func TestReclaim(t *testing.T) {
 		"an overdue node is not counted on": {overdue(time.Minute, time.Minute), []string{"b Reclaiming", "b evicts batch"}},
 		"unless other reclaims keep ending": {overdue(time.Minute, time.Second), nil},
 		"and even then not for ever":        {overdue(time.Hour, time.Second), []string{"b Reclaiming", "b evicts batch"}},
+		"the online reserve takes from the offline one when no other node works": {func(w *world) {
+			w.Spec.Spec.NodeConfigs.Reserve = sandbox.Pool("main", "1", "1").Spec.NodeConfigs.Reserve
+			w.AddNodes(tide.Online, 4, "a")
+			w.EditNode("a", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+			reserve := tide.Record{Pool: "main", State: tide.Offline, Reserve: tide.OfflineSide}
+			w.PutNode(tide.Resolve(w.Spec).Mark(tide.NewNode(sandbox.Node("b", "main", 4), nil), reserve, false))
+		}, []string{"b Reclaiming"}},
 		"headroom is reclaimed with no pod waiting": {func(w *world) {
 			lentTo(w, "a", "b")
 			tideSpec(w).Headroom = new(intstr.FromInt32(1))
