@@ -17,6 +17,7 @@ var (
 	dateTime = regexp.MustCompile(`(?i)^(\d{1,4})([-/.])(\d{1,2})[-/.](\d{1,4})(?:(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?[ \x{202f}]*([AP]M)? *(Z|UTC|GMT)? *(?:([+-]\d\d):?(\d\d)?(?: UTC)?)?)?$`)
 	// A date with its month by name, before or after the day.
 	namedDate = regexp.MustCompile(`^(?:\d{1,2}[ -]\pL{3,9}[ -]|\pL{3,9} \d{1,2},? )\d{2,4}`)
+	dateMarks = strings.NewReplacer("-", " ", ",", "")
 	number    = regexp.MustCompile(`(?i)^[+-]?(\d[\d.,' \x{a0}\x{202f}\x{2019}]*|[.,]\d+)(e[+-]?\d+)? ?%?$`)
 	grouped   = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([.,])\d{3}$`)
 	padding   = strings.NewReplacer("'", "", " ", "", "\u00a0", "", "\u202f", "", "\u2019", "", "%", "")
@@ -33,8 +34,9 @@ func isoDate(text string) string {
 	if date == "" {
 		return text
 	}
+	words := dateMarks.Replace(date)
 	for _, layout := range []string{"2 Jan 2006", "2 January 2006", "2 Jan 06", "Jan 2 2006", "January 2 2006"} {
-		if t, err := time.Parse(layout, strings.NewReplacer("-", " ", ",", "").Replace(date)); err == nil {
+		if t, err := time.Parse(layout, words); err == nil {
 			return t.Format(time.DateOnly) + text[len(date):]
 		}
 	}
