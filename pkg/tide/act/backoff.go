@@ -35,6 +35,8 @@ type retryBackoff struct {
 	evictions map[types.UID]refusal
 	pods      map[types.UID]time.Time
 	nodes     map[string]nodeRefusal
+	// readsUntil is when the steps that could not be confirmed are tried again, or zero.
+	readsUntil time.Time
 	// budgetChanges counts all changes, so that one which overtakes a refusal is not missed.
 	budgetChanges int
 }
@@ -63,7 +65,7 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 	(*m)[key] = value
 }
 
-// attempt is leave to try an eviction.
+// attempt is what was known when an eviction began.
 type attempt struct {
 	// refusedBefore is the last answer for this pod, if there was one.
 	refusedBefore error
@@ -132,6 +134,12 @@ func (b *retryBackoff) nodeRefused(node string, err error, now time.Time) {
 	put(&b.nodes, node, r)
 }
 
+func (b *retryBackoff) readFailed(now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.readsUntil = now.Add(errorBackoff)
+}
+
 func (b *retryBackoff) nodeUpdated(node string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -142,6 +150,7 @@ func (b *retryBackoff) nodeUpdated(node string) {
 func (b *retryBackoff) expire(s *plan.Snapshot, now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.readsUntil = time.Time{} // the next plan tries them all
 	maps.DeleteFunc(b.pods, func(_ types.UID, until time.Time) bool { return !now.Before(until) })
 	maps.DeleteFunc(b.nodes, func(_ string, r nodeRefusal) bool { return !now.Before(r.until.Add(memory)) })
 	maps.DeleteFunc(b.evictions, func(_ types.UID, r refusal) bool { return !now.Before(r.until.Add(memory)) })
@@ -163,7 +172,7 @@ func (b *retryBackoff) expire(s *plan.Snapshot, now time.Time) {
 func (b *retryBackoff) nextExpiry() time.Time {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var first time.Time
+	first := b.readsUntil
 	for _, r := range b.evictions {
 		if r.waiting {
 			first = tide.Earliest(first, r.until)

@@ -108,7 +108,18 @@ func (x *Executor) execute(ctx context.Context, s *plan.Snapshot, step *plan.Ste
 	evict := func() {
 		x.parallelize(ctx, len(step.Evictions), len(step.Evictions), func(i int) { x.evict(ctx, step, step.Evictions[i]) })
 	}
+	if step.Update != nil && inBackoff(s, step) {
+		if step.Node.Record.State == tide.Reclaiming {
+			evict()
+		}
+		return true
+	}
 	err := s.Confirm(step, live)
+	if failed, ok := errors.AsType[*readError](err); ok {
+		x.backoff.readFailed(x.Clock.Now())
+		x.report(ctx, Result{Step: step, Err: failed})
+		return true
+	}
 	if err == nil && step.Update != nil {
 		// This goes first: the taint keeps replacements off the node, and the record says what to expect.
 		err = x.updateNode(ctx, step)
@@ -128,6 +139,13 @@ func (x *Executor) execute(ctx context.Context, s *plan.Snapshot, step *plan.Ste
 	}
 	// After a first refusal, another node may serve instead.
 	return s.Unwritable.Has(step.Node.Name)
+}
+
+// inBackoff reports whether the node's update waits, so that a webhook which hangs on it does not hold up every plan.
+// One that services wait for is tried until it has kept failing.
+func inBackoff(s *plan.Snapshot, step *plan.Step) bool {
+	name := step.Node.Name
+	return s.Unwritable.Has(name) && (!step.Urgent() || s.NodeRefusals[name].Final)
 }
 
 func (x *Executor) parallelize(ctx context.Context, workers, pieces int, do func(int)) {

@@ -32,12 +32,14 @@ func withCause(err *apierrors.StatusError, cause metav1.CauseType) error {
 // recordingAPI notes each write, and answers it as told. Any other call panics.
 type recordingAPI struct {
 	API
-	evictErr, deleteErr, patchErr error
-	pods                          []*corev1.Pod
-	writes                        []string
+	evictErr, deleteErr, patchErr, listErr error
+	pods                                   []*corev1.Pod
+	writes                                 []string
 }
 
-func (a *recordingAPI) ListPodsOn(context.Context, string) ([]*corev1.Pod, error) { return a.pods, nil }
+func (a *recordingAPI) ListPodsOn(context.Context, string) ([]*corev1.Pod, error) {
+	return a.pods, a.listErr
+}
 
 func (a *recordingAPI) PatchNode(_ context.Context, _, to *corev1.Node) (*corev1.Node, error) {
 	a.writes = append(a.writes, "patch")
@@ -152,6 +154,9 @@ func TestNoPodIsEvictedUntilItsNodeIsMarked(t *testing.T) {
 	if _, s = run(t, x, api, step); !s.NodeRefusals["node"].Final {
 		t.Error("a lasting refusal is not final")
 	}
+	writes, _ = run(t, x, api, step)
+	expectWrites(t, "in the backoff", writes)
+	clock.Step(writeBackoff)
 	writes, s = run(t, x, &recordingAPI{}, step)
 	expectWrites(t, "accepted", writes, "patch", "evict[]")
 	if len(s.NodeRefusals) > 0 {
@@ -169,4 +174,36 @@ func TestAPodThatHasBecomeReadyIsNotEvictedAsUnready(t *testing.T) {
 	live.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	writes, _ = run(t, x, api, step)
 	expectWrites(t, "ready", writes)
+}
+
+func TestARoutineUpdateThatWasRefusedWaits(t *testing.T) {
+	clock := clocktesting.NewFakeClock(start)
+	x, api := &Executor{Clock: clock}, &recordingAPI{patchErr: context.DeadlineExceeded}
+	step := stepWith(tide.Online, plan.Eviction{}, tide.OnlineSide)
+	step.Update, step.Evictions = step.Node.Node, nil
+	run(t, x, api, step)
+	writes, _ := run(t, x, api, step)
+	expectWrites(t, "during the backoff", writes)
+	clock.Step(errorBackoff)
+	writes, _ = run(t, x, api, step)
+	expectWrites(t, "after it", writes, "patch")
+}
+
+func TestAReadThatFailsIsReportedAndStopsTheStep(t *testing.T) {
+	var results []Result
+	api := &recordingAPI{listErr: errForbidden}
+	x := &Executor{API: api, Clock: clocktesting.NewFakeClock(start)}
+	x.Report = func(_ context.Context, r Result) { results = append(results, r) }
+	step := stepWith(tide.Reclaiming, plan.Eviction{}, tide.OfflineSide)
+	step.Update, step.Record.State, step.Evictions = step.Node.Node, tide.Online, nil
+
+	var s plan.Snapshot
+	retry := x.Execute(t.Context(), &s, []plan.Step{step})
+	expectWrites(t, "unconfirmed", api.writes)
+	if len(results) != 1 || results[0].Expected() || !errors.Is(results[0].Err, errForbidden) {
+		t.Errorf("reported %+v", results)
+	}
+	if x.Prepare(&s); !retry.Equal(start.Add(errorBackoff)) || len(s.Unwritable) > 0 {
+		t.Errorf("it is tried again at %s, and %v are taken for unwritable", retry, s.Unwritable)
+	}
 }

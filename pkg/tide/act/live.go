@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -47,6 +48,14 @@ func newLiveReader(ctx context.Context, api API, pools tide.Pools) *liveReader {
 	}
 }
 
+// readError is a read that failed. Unlike one that found a change, it is worth telling an operator of.
+type readError struct{ err error }
+
+func (e *readError) Error() string {
+	return "confirming the step with the API server: " + e.err.Error()
+}
+func (e *readError) Unwrap() error { return e.err }
+
 func memoize[K comparable, V any](ctx context.Context, read func(context.Context, K) (V, error)) func(K) (V, error) {
 	var mu sync.Mutex
 	answers := map[K]func() (V, error){}
@@ -54,7 +63,11 @@ func memoize[K comparable, V any](ctx context.Context, read func(context.Context
 		mu.Lock()
 		if answers[key] == nil {
 			answers[key] = sync.OnceValues(func() (V, error) {
-				return withTimeout(ctx, CallTimeout, func(ctx context.Context) (V, error) { return read(ctx, key) })
+				value, err := withTimeout(ctx, CallTimeout, func(ctx context.Context) (V, error) { return read(ctx, key) })
+				if err != nil && !apierrors.IsNotFound(err) {
+					err = &readError{err}
+				}
+				return value, err
 			})
 		}
 		answer := answers[key]
