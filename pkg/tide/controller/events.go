@@ -95,12 +95,14 @@ func (r *reconciler) recordRests(step *plan.Step) {
 // maxLateEvents bounds the events of one plan. A pod that is left out gets its event from a later one.
 const maxLateEvents = 20
 
-// recordLatePods tells each pod why it waits past its deadline, once for each reason.
-func (r *reconciler) recordLatePods(memory *poolMemory, pool *tide.Pool, late []plan.Decision) {
+// recordLatePods tells each pod why it waits past its deadline, once for each reason. It reports whether
+// it has left any out.
+func (r *reconciler) recordLatePods(memory *poolMemory, pool *tide.Pool, late []plan.Decision) (more bool) {
 	told, sent := map[types.UID]plan.Reason{}, 0
 	for _, d := range late {
 		if memory.late[d.Pod.UID] != d.Reason {
 			if sent == maxLateEvents {
+				more = true
 				continue
 			}
 			sent++
@@ -111,4 +113,5 @@ func (r *reconciler) recordLatePods(memory *poolMemory, pool *tide.Pool, late []
 		told[d.Pod.UID] = d.Reason
 	}
 	memory.late = told
+	return more
 }

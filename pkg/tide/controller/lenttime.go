@@ -29,9 +29,12 @@ func (l loan) until(t time.Time) float64 {
 	return l.seconds + float64(l.nodes)*t.Sub(l.since).Seconds()
 }
 
-func (c *lentTimeCollector) set(pool string, nodes int32, now time.Time) {
+// set counts from now, and not from the plan's time: a scrape since then would have seen more, and a counter
+// that falls reads as a restart.
+func (c *lentTimeCollector) set(pool string, nodes int32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	now := c.clock.Now()
 	c.loans[pool] = loan{c.loans[pool].until(now), nodes, now}
 }
 

@@ -60,9 +60,10 @@ var (
 	})
 )
 
-func (r *reconciler) setPoolMetrics(pool string, s v1alpha1.TideNodePoolStatus, now time.Time) {
+func (r *reconciler) setPoolMetrics(pool string, s v1alpha1.TideNodePoolStatus) {
 	for state, n := range map[tide.State]int32{
-		tide.Online: s.Counts.Online, tide.Lending: s.Counts.Lending, tide.Offline: s.Counts.Offline, tide.Reclaiming: s.Counts.Reclaiming,
+		tide.Online: s.Counts.Online, tide.Lending: s.Counts.Lending,
+		tide.Offline: s.Counts.Offline, tide.Reclaiming: s.Counts.Reclaiming,
 	} {
 		nodesByState.WithLabelValues(pool, string(state)).Set(float64(n))
 	}
@@ -74,7 +75,7 @@ func (r *reconciler) setPoolMetrics(pool string, s v1alpha1.TideNodePoolStatus, 
 	transitions.WithLabelValues(pool, "LendRolledBack")
 	handoverSeconds.WithLabelValues(pool, string(tide.Reclaiming))
 	waitSeconds.WithLabelValues(pool)
-	r.lentTime.set(pool, s.Counts.Offline, now)
+	r.lentTime.set(pool, s.Counts.Offline)
 	nodesWanted.WithLabelValues(pool).Set(float64(s.Cluster.Scaling.DesiredCapacity))
 }
 
@@ -133,8 +134,9 @@ func (r *reconciler) countWait(pod *corev1.Pod, foundNoRoom bool) {
 func (r *reconciler) forgetPoolMetrics(pool string) {
 	r.lentTime.forget(pool)
 	for _, vec := range []*prometheus.MetricVec{
-		nodesByState.MetricVec, nodesWanted.MetricVec, transitions.MetricVec, handoverSeconds.MetricVec, evictions.MetricVec, lostWork.MetricVec,
-		waitSeconds.MetricVec, forecastError.MetricVec, missedOutcomes.MetricVec, latePods.MetricVec,
+		nodesByState.MetricVec, nodesWanted.MetricVec, transitions.MetricVec, handoverSeconds.MetricVec,
+		evictions.MetricVec, lostWork.MetricVec, waitSeconds.MetricVec, forecastError.MetricVec,
+		missedOutcomes.MetricVec, latePods.MetricVec,
 	} {
 		vec.DeletePartialMatch(prometheus.Labels{"pool": pool})
 	}

@@ -34,30 +34,33 @@ func (r *reconciler) report(
 		inputs[pool.Name] = &status.Input{Pool: pool, Outlook: p.Outlooks[pool.Name], DaemonSets: s.Workloads.DaemonSets}
 	}
 	for _, node := range s.Nodes {
-		holder := inputs[node.Record.Pool]
-		if holder != nil {
-			holder.Members = append(holder.Members, node)
+		current := inputs[node.Record.Pool]
+		if current != nil {
+			current.Members = append(current.Members, node)
 		}
 		var owner *status.Input
 		if pool := s.Pools.Owner(node.Node); pool != nil {
 			owner = inputs[pool.Name]
 			owner.Selected = append(owner.Selected, node)
 		}
-		for _, in := range []*status.Input{holder, owner} {
-			if in != nil && holder != owner {
+		for _, in := range []*status.Input{current, owner} {
+			if in != nil && current != owner {
 				in.Unlabelled++
 			}
 		}
 	}
 	var errs []error
 	for _, in := range inputs {
+		if r.recordLatePods(r.pools[in.Pool.Name], in.Pool, in.Outlook.Late) {
+			due = tide.Earliest(due, now.Add(statusEvery))
+		}
 		next, err := r.reportPool(ctx, in, now)
 		due, errs = tide.Earliest(due, next), append(errs, err)
 	}
 	return due, errors.Join(errs...)
 }
 
-func (r *reconciler) reportPool(ctx context.Context, in *status.Input, now time.Time) (due time.Time, err error) {
+func (r *reconciler) reportPool(ctx context.Context, in *status.Input, now time.Time) (time.Time, error) {
 	memory, pool := r.pools[in.Pool.Name], in.Pool
 	memory.surplus = in.Outlook.Surplus
 	if pool.DryRun && !r.rehearser.fillIn(pool, in.Outlook) {
@@ -68,9 +71,8 @@ func (r *reconciler) reportPool(ctx context.Context, in *status.Input, now time.
 	}
 	in.Kueue = r.kueue.Condition(pool)
 	next := status.Of(*in, now)
-	r.setPoolMetrics(pool.Name, next, now)
+	r.setPoolMetrics(pool.Name, next)
 	setLatePods(pool.Name, in.Outlook.Late)
-	r.recordLatePods(memory, pool, in.Outlook.Late)
 	for _, pod := range in.Outlook.Spared {
 		r.recorder.Eventf(pod.Pod, nil, corev1.EventTypeWarning, "PressureBackOff", "Evict",
 			"Not evicted for now: its workload overloads each node that it reaches. Raise its requests.")
@@ -78,7 +80,8 @@ func (r *reconciler) reportPool(ctx context.Context, in *status.Input, now time.
 
 	gone := pool.Deleting() && len(in.Members) == 0
 	if !equality.Semantic.DeepEqual(next, pool.Object.Status) {
-		if due := memory.reported.Add(pace(pool.Object.Status, next)); now.Before(due) && !gone {
+		due := memory.reported.Add(pace(pool.Object.Status, next))
+		if now.Before(due) && !gone {
 			return due, nil
 		}
 		obj := memory.newest(pool.Object).DeepCopy()
@@ -86,15 +89,15 @@ func (r *reconciler) reportPool(ctx context.Context, in *status.Input, now time.
 		if err := r.client.Status().Update(ctx, obj); apierrors.IsConflict(err) {
 			return now.Add(act.StaleRetry), nil
 		} else if err != nil {
-			return due, client.IgnoreNotFound(fmt.Errorf("writing the status of pool %s: %w", pool.Name, err))
+			return time.Time{}, client.IgnoreNotFound(fmt.Errorf("writing the status of pool %s: %w", pool.Name, err))
 		}
 		r.warn(in, next)
 		memory.written, memory.reported = obj, now
 	}
 	if gone {
-		err = client.IgnoreNotFound(r.editFinalizer(ctx, pool, controllerutil.RemoveFinalizer))
+		return time.Time{}, client.IgnoreNotFound(r.editFinalizer(ctx, pool, controllerutil.RemoveFinalizer))
 	}
-	return time.Time{}, err
+	return time.Time{}, nil
 }
 
 // pace is how long after the last write a new status may be written.
@@ -110,11 +113,8 @@ func pace(old, next v1alpha1.TideNodePoolStatus) time.Duration {
 func (r *reconciler) warn(in *status.Input, next v1alpha1.TideNodePoolStatus) {
 	old := in.Pool.Object.Status
 	for _, c := range next.Conditions {
-		bad := c.Reason == "InvalidSpec" || c.Reason == "NoFinalizer" ||
-			c.Type == v1alpha1.PoolOverlapping && c.Status == metav1.ConditionTrue ||
-			c.Type == v1alpha1.PoolKueueReady && c.Status == metav1.ConditionFalse ||
-			c.Type == v1alpha1.PoolDaemonSetsTolerate && c.Status == metav1.ConditionFalse
-		if was := meta.FindStatusCondition(old.Conditions, c.Type); bad && (was == nil || was.Message != c.Message) {
+		was := meta.FindStatusCondition(old.Conditions, c.Type)
+		if needsAnOperator(in.Pool, c) && (was == nil || was.Message != c.Message) {
 			r.recorder.Eventf(in.Pool.Object, nil, corev1.EventTypeWarning, c.Reason, "Validate", note, c.Message)
 		}
 	}
@@ -125,4 +125,17 @@ func (r *reconciler) warn(in *status.Input, next v1alpha1.TideNodePoolStatus) {
 				passed.Message)
 		}
 	}
+}
+
+// needsAnOperator picks the conditions that do not pass by themselves.
+func needsAnOperator(pool *tide.Pool, c metav1.Condition) bool {
+	switch c.Type {
+	case v1alpha1.PoolReady:
+		return pool.Problem != nil || pool.FinalizerError != nil
+	case v1alpha1.PoolOverlapping:
+		return c.Status == metav1.ConditionTrue
+	case v1alpha1.PoolKueueReady, v1alpha1.PoolDaemonSetsTolerate:
+		return c.Status == metav1.ConditionFalse
+	}
+	return false
 }
