@@ -84,7 +84,7 @@ type TideNodePoolStatus struct {
 	Cluster ClusterStatus `json:"cluster"`
 }
 
-// DryRunStatus is where the pool would come to rest under today's load.
+// DryRunStatus is the steady state that the pool would reach under today's load.
 type DryRunStatus struct {
 	// Lend names the nodes that it would lend, once their surplus had lasted and batch work wanted them.
 	// +optional

@@ -1,4 +1,4 @@
-// Package assess says what a pool would lend, by playing the planner to rest on a copy of a cluster.
+// Package assess says what a pool would lend, by running the planner on a copy of a cluster until nothing changes.
 package assess
 
 import (
@@ -29,7 +29,7 @@ type Options struct {
 	Progress func(stage string)
 }
 
-// Assessment is where the pools would come to rest.
+// Assessment is the steady state that the pools would reach.
 type Assessment struct {
 	// Nodes counts those in the pools.
 	Nodes int `json:"nodes"`
@@ -101,7 +101,7 @@ func Run(ctx context.Context, inv *inventory.Inventory, o Options) (*Assessment,
 			"%d services under an HPA run at %d%% of their size, within the HPA's bounds.", scaled, o.ScalePercent))
 	}
 
-	o.Progress("Playing the planner to rest")
+	o.Progress("Running the planner")
 	settled := p.settle(s)
 	a.describe(&s, &settled)
 	a.Fixes, a.AllFixes = p.rankFixes(&settled)

@@ -35,7 +35,7 @@ func (a *app) assessCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "assess",
 		Short: "Says what a pool would lend and what holds the rest, with nothing installed",
-		Long: "Plays the planner to rest on a copy of the cluster, or of a dump. It only reads.\n" +
+		Long: "Runs the planner on a copy of the cluster, or of a dump, until nothing changes. It only reads.\n" +
 			"With neither --selector nor --pool, it takes the cluster's own pools, or else all worker nodes.",
 		Example: "  kubectl tide assess --selector=pool=main --scale=30%\n" +
 			"  kubectl tide assess --dump=cluster.json\n" +

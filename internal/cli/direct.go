@@ -63,7 +63,7 @@ func (a *app) handOver(ctx context.Context, pools tide.Pools) error {
 		return errors.Join(notBack, run.lastErr, err)
 	}
 	if len(run.dead) > 0 {
-		a.warnf("These nodes are not usable, and their evicted batch pods do not stop: %s", some(run.dead))
+		a.warnf("These nodes are not usable, and their reclaims are stuck: %s", some(run.dead))
 	}
 	return nil
 }
@@ -74,27 +74,24 @@ func (r *directRun) step(ctx context.Context) (done bool, _ error) {
 		r.lastErr = err
 		return false, nil //nolint:nilerr // an emergency exit keeps trying
 	}
+	for _, pool := range s.Pools {
+		pool.DryRun, pool.Paused = false, true
+	}
+	r.executor.Prepare(&s)
+	p := plan.Decide(s, noRoom{}, time.Now())
 	r.pending, r.dead = nil, nil
 	for _, node := range s.Nodes {
 		switch {
 		case r.pools.Named(node.Record.Pool) == nil || node.Record.State == tide.Online && len(node.MovingPods) == 0:
-		case stranded(node, time.Now()):
+		case stranded(node, &p):
 			r.dead = append(r.dead, node.Name)
 		default:
 			r.pending = append(r.pending, node.Name)
 		}
 	}
-	if len(r.pending) == 0 {
-		return true, nil
-	}
-	for _, pool := range s.Pools {
-		pool.DryRun, pool.Paused = false, true
-	}
-	r.executor.Prepare(&s)
-	steps := plan.Decide(s, noRoom{}, time.Now()).Steps
-	steps = slices.DeleteFunc(steps, func(step plan.Step) bool { return r.pools.Named(step.Node.Record.Pool) == nil })
+	steps := slices.DeleteFunc(p.Steps, func(step plan.Step) bool { return r.pools.Named(step.Node.Record.Pool) == nil })
 	r.executor.Execute(ctx, &s, steps)
-	return false, nil
+	return len(r.pending) == 0, nil
 }
 
 func (r *directRun) report(_ context.Context, result act.Result) {
@@ -108,8 +105,11 @@ func (r *directRun) report(_ context.Context, result act.Result) {
 	}
 }
 
-// stranded reports whether a reclaim waits for a kubelet that may never answer.
-func stranded(node *tide.Node, now time.Time) bool { return !node.Usable && plan.Stuck(node, now) }
+// stranded reports whether a node that is of no use to services is stuck, as when its kubelet may never answer.
+func stranded(node *tide.Node, p *plan.Plan) bool {
+	stuck := func(d plan.Decision) bool { return d.Reason == plan.ReasonReclaimStuck }
+	return !node.Usable && slices.ContainsFunc(p.ForNode(node.Name), stuck)
+}
 
 // noRoom is a trial in which no pod fits. That lends nothing, and pinned nodes come back regardless, so
 // the emergency exit needs nothing that the scheduler's filters read.

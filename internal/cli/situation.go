@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"tidegate.dev/tidegate/internal/explain"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -68,10 +67,9 @@ func (s *situation) servicesWaiting(pool *tide.Pool, nodes []*corev1.Node) *wait
 	meant := map[tide.Shape]bool{}
 	return s.waiting(func(pod *tide.Pod) bool {
 		if _, known := meant[pod.Shape]; !known && pod.Side == tide.OnlineSide {
-			affinity := nodeaffinity.GetRequiredNodeAffinity(pod.Pod)
+			selects := pool.SelectedBy(pod.Pod)
 			meant[pod.Shape] = slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-				match, _ := affinity.Match(pool.Preview(node, tide.Online))
-				return match && pool.ToleratesOthers(pod.Spec.Tolerations, node)
+				return selects(pool.Preview(node, tide.Online))
 			})
 		}
 		return meant[pod.Shape]
@@ -96,9 +94,9 @@ func (s *situation) waiting(counts func(*tide.Pod) bool) *waitingPods {
 	return w
 }
 
-func (s *situation) holder(node string) string {
+func (s *situation) whatBlocks(node string) string {
 	if s.cluster == nil || s.cluster.Node(node) == nil {
 		return ""
 	}
-	return s.cluster.WhatHolds(s.cluster.Node(node))
+	return s.cluster.WhatBlocks(s.cluster.Node(node))
 }

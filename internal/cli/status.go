@@ -104,7 +104,7 @@ func (a *app) viewPools(ctx context.Context, names []string) ([]poolView, error)
 			v.Nodes[state] = append(v.Nodes[state], node.Name)
 			if state.InHandover() {
 				v.Handovers = append(v.Handovers,
-					handover{node.Name, state, pool.Deadline(record), record.Cause, s.holder(node.Name)})
+					handover{node.Name, state, pool.Deadline(record), record.Cause, s.whatBlocks(node.Name)})
 			}
 			if pin := tide.PinOf(node); pin != tide.NoSide {
 				v.Pinned[pin] = append(v.Pinned[pin], node.Name)

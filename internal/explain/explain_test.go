@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/internal/explain"
 	"tidegate.dev/tidegate/internal/sandbox"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -60,14 +61,69 @@ func TestNode(t *testing.T) {
 }
 
 func TestAnUntriedOfflinePodIsToldOfAReclaimThatHoldsIt(t *testing.T) {
-	for state, want := range map[tide.State]bool{tide.Reclaiming: true, tide.Offline: false} {
+	for _, tc := range []struct {
+		state tide.State
+		later time.Duration
+		want  bool
+	}{{tide.Reclaiming, 0, true}, {tide.Reclaiming, 5 * time.Second, false}, {tide.Offline, 0, false}} {
+		w := plantest.New()
+		w.AddNodes(tc.state, 4, "a")
+		w.Now = w.Now.Add(tc.later)
+		c, template := planned(t, w), sandbox.OfflinePod("batch", "1")
+		template.CreationTimestamp.Time = w.Now
+		lines := explain.Pod(c, c.Pools.NewPod(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}))
+		if got := strings.Contains(strings.Join(lines, " "), "TideRightOfWay"); got != tc.want {
+			t.Errorf("%s after a node became %s: %q", tc.later, tc.state, lines)
+		}
+	}
+}
+
+func TestAPodThatOnlyWaitsItsTurnIsNotBlamed(t *testing.T) {
+	w := plantest.New()
+	w.Spec.Spec.Tide.Paused = true
+	w.AddNodes(tide.Online, 4, "a", "b")
+	w.AddPods(sandbox.OnlinePod("web", "1"), "a", "a", "b", "b")
+	record := tide.RecordOf(w.Nodes["b"])
+	record.Moves = []tide.Move{{
+		Service: "ReplicaSet default/web", Pod: "default/gone", UID: "gone", Available: 5, Bound: 5,
+		Since: w.Now, CreatedBy: w.Now.Add(time.Minute),
+	}}
+	w.PutNode(tide.Resolve(w.Spec).Mark(tide.NewNode(w.Nodes["b"], nil), record, false))
+	c := planned(t, w)
+	if got := strings.Join(c.WhyNotLent(c.Node("a")), "; "); strings.Contains(got, "waits for the replacement") {
+		t.Error(got)
+	}
+}
+
+func TestADryRunSaysWhichNodesWouldHoldAnOfflinePod(t *testing.T) {
+	w, batch := plantest.New(), sandbox.OfflinePod("batch", "1")
+	w.Spec.Spec.Tide.DryRun = true
+	w.PutNode(sandbox.Node("a", "main", 4))
+	batch.Spec.NodeSelector = map[string]string{v1alpha1.LabelNodeType: string(tide.OfflineSide)}
+	w.AddPods(batch, "")
+	c := planned(t, w)
+	if got := strings.Join(explain.Pod(c, c.Pending[0]), " "); !strings.Contains(got, "the pool is in a dry run") {
+		t.Error(got)
+	}
+}
+
+func TestAnotherNodeIsAdvisedOnlyIfItWouldHelp(t *testing.T) {
+	mistyped := sandbox.OnlinePod("web", "1")
+	mistyped.Spec.NodeSelector = map[string]string{"disk": "sdd"}
+	for _, state := range []tide.State{tide.Online, tide.Offline} {
 		w := plantest.New()
 		w.AddNodes(state, 4, "a")
-		c, template := planned(t, w), sandbox.OfflinePod("batch", "1")
-		lines := explain.Pod(c, c.Pools.NewPod(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}))
-		if got := strings.Contains(strings.Join(lines, " "), "TideRightOfWay"); got != want {
-			t.Errorf("with a node that is %s: %q", state, lines)
+		w.AddPods(mistyped, "")
+		c := planned(t, w)
+		if got := c.WhyItWaits(c.Pending[0]); strings.Contains(got, "another node") || !strings.Contains(got, "selector") {
+			t.Errorf("beside a node that is %s: %s", state, got)
 		}
+	}
+	w := plantest.New()
+	w.AddNodes(tide.Online, 4, "a")
+	w.AddPods(sandbox.OnlinePod("web", "3"), "a", "")
+	if c := planned(t, w); !strings.Contains(c.WhyItWaits(c.Pending[0]), "The cluster needs another node") {
+		t.Errorf("beside a full node: %s", c.WhyItWaits(c.Pending[0]))
 	}
 }
 

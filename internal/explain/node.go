@@ -56,7 +56,8 @@ func Node(c *Cluster, node *tide.Node) []string {
 			lines = append(lines, fmt.Sprintf("It is under pressure: its %s is at %d%%.", reading.Signal, reading.Percent))
 		}
 	}
-	switch deadline := c.when(pool.Deadline(record)); record.State {
+	deadline := c.when(pool.Deadline(record))
+	switch record.State {
 	case tide.Online:
 		for _, why := range c.WhyNotLent(node) {
 			lines = append(lines, "It is not lent: "+why+".")
@@ -85,8 +86,8 @@ func Node(c *Cluster, node *tide.Node) []string {
 	return lines
 }
 
-// WhatHolds says what a node in handover waits for: the planner's first cause, or else the pods that have yet to go.
-func (c *Cluster) WhatHolds(node *tide.Node) string {
+// WhatBlocks says what a node in handover waits for: the planner's first cause, or else the pods that have yet to go.
+func (c *Cluster) WhatBlocks(node *tide.Node) string {
 	for _, d := range c.Plan.Decisions {
 		waits := d.Eviction == nil && d.PodUpdate == nil && d.Enters == "" && d.Reason != plan.ReasonAwaitsItsTurn
 		if d.Node == node && waits && d.Message != "" && (d.Pod == nil || d.Pod.Spec.NodeName != "") {

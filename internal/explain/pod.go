@@ -42,7 +42,7 @@ func Pod(c *Cluster, pod *tide.Pod) []string {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return append(lines, "It waits for its scheduling gate "+pod.Spec.SchedulingGates[0].Name+".")
 	case !pod.Unschedulable:
-		return slices.Concat(lines, []string{"Scheduler " + pod.Spec.SchedulerName + " has yet to try it."}, c.heldBack(pod))
+		return slices.Concat(lines, []string{"Scheduler " + pod.Spec.SchedulerName + " has yet to try it."}, c.rightOfWay(pod))
 	}
 	lines = append(lines, "The scheduler says: "+tide.Condition(pod.Pod, corev1.PodScheduled).Message)
 	if pod.Side == tide.OnlineSide {
@@ -51,30 +51,34 @@ func Pod(c *Cluster, pod *tide.Pod) []string {
 	lines = append(lines, slices.Compact(c.decisionsOn(pod))...)
 	for _, pool := range c.Pools {
 		if pool.Admits(pod.Pod) {
-			lines = slices.Concat(lines, c.offlineWait(pool, pod), c.holders(pool))
+			lines = slices.Concat(lines, c.offlineWait(pool, pod), c.usageByNamespace(pool))
 		}
 	}
 	return lines
 }
 
-// heldBack tells of TideRightOfWay, which leaves no trace on the pods that it holds.
-func (c *Cluster) heldBack(pod *tide.Pod) []string {
+// rightOfWay tells of TideRightOfWay, which leaves no trace on the pods that it holds. It gives the plugin's rule
+// what the nodes' records show.
+func (c *Cluster) rightOfWay(pod *tide.Pod) []string {
 	if pod.Side != tide.OfflineSide || pod.Spec.SchedulerName != v1alpha1.SchedulerName {
 		return nil
 	}
 	nodes, reclaiming := []*corev1.Node{}, sets.New[string]()
 	for _, node := range c.Nodes {
 		nodes = append(nodes, node.Node)
-		if node.Record.State == tide.Reclaiming {
+		if node.Record.State != tide.Reclaiming && node.Record.Reason != string(plan.ReasonReclaimed) {
+			continue
+		}
+		var activity tide.ReclaimActivity
+		activity.Note(node.Record.Since)
+		if activity.Wait(pod.CreationTimestamp.Time, c.Now) > 0 {
 			reclaiming.Insert(node.Record.Pool)
 		}
 	}
+	isReclaiming := func(pool *tide.Pool) bool { return reclaiming.Has(pool.Name) }
 	var lines []string
-	for _, pool := range c.Pools.HoldingBack(pod.Pod, func(pool *tide.Pool) bool {
-		return reclaiming.Has(pool.Name) || c.Partial && pool.Object.Status.Counts.Reclaiming > 0
-	}, slices.Values(nodes)) {
-		lines = append(lines, "TideRightOfWay holds new offline pods back, for 30s at most, while pool "+pool.Name+
-			" reclaims nodes for services.")
+	for _, pool := range c.Pools.HoldingBack(pod.Pod, isReclaiming, slices.Values(nodes)) {
+		lines = append(lines, "TideRightOfWay holds it back for a moment, while pool "+pool.Name+" reclaims nodes.")
 	}
 	return lines
 }
@@ -183,7 +187,7 @@ func (c *Cluster) reportedWaits() []string {
 	return lines
 }
 
-func (c *Cluster) holders(pool *tide.Pool) []string {
+func (c *Cluster) usageByNamespace(pool *tide.Pool) []string {
 	holders := pool.Object.Status.Holders
 	if !c.Partial {
 		holders = status.Holders(slices.DeleteFunc(slices.Clone(c.Nodes), func(n *tide.Node) bool {

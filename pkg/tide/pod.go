@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 )
@@ -144,6 +145,16 @@ func (p *Pool) ToleratesOthers(tolerations []corev1.Toleration, node *corev1.Nod
 		return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != p.EvictOnline.Key && t.Key != p.EvictOffline.Key &&
 			!Tolerates(tolerations, t) && !slices.Contains(markedTaints(node), t.Key)
 	})
+}
+
+// SelectedBy returns a test of whether the pod selects a member and tolerates its taints. The node must have the
+// labels of the pod's side.
+func (p *Pool) SelectedBy(pod *corev1.Pod) func(*corev1.Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return func(node *corev1.Node) bool {
+		match, _ := affinity.Match(node)
+		return match && p.ToleratesOthers(pod.Spec.Tolerations, node)
+	}
 }
 
 // RequiresLabel reports whether the pod's node selector, or every term of its required node affinity,

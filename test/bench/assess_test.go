@@ -35,7 +35,7 @@ func BenchmarkAssess(b *testing.B) {
 		seconds = time.Since(start).Seconds()
 		var result assess.Assessment
 		r.Must(errors.Join(err, json.Unmarshal(out, &result)))
-		r.Contains(progress.String(), "Playing the planner to rest")
+		r.Contains(progress.String(), "Running the planner")
 		b.Logf("%d nodes: %d lent for %d moves, and %d more with every fix", nodes, len(result.Lend), result.Moves,
 			result.AllFixes)
 		usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)

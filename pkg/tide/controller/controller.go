@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -76,7 +77,9 @@ type reconciler struct {
 	// queue is set before the first event handler runs.
 	queue workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-	pools     map[string]*poolMemory
+	pools map[string]*poolMemory
+	// deferred is that of the last plan.
+	deferred  sets.Set[string]
 	histories corev1client.ConfigMapInterface
 	// planned are the pools of the last plan, for the event handlers.
 	planned atomic.Pointer[tide.Pools]
@@ -197,13 +200,14 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return reconcile.Result{}, err
 	}
 	p := plan.Decide(snapshot, r.filters.Start(planCtx, snapshot.Nodes), now)
-	// No pod has fitted anywhere since the context ended, so the plan must not be used. The service has asked for the next.
+	// Every filter fails once the context has ended, so the plan is then invalid. The service has asked for the next.
 	took, abandoned := r.clock.Since(now), planCtx.Err() != nil
 	r.pacer.planEnded(took, abandoned, r.clock.Now())
 	if abandoned {
 		return reconcile.Result{}, finalizerErr
 	}
 	planSeconds.Observe(took.Seconds())
+	r.deferred = p.Deferred
 
 	r.rehearser.submit(snapshot)
 	r.kueue.Submit(pools, p, now)
@@ -261,14 +265,15 @@ func (r *reconciler) observe(ctx context.Context, pools tide.Pools, now time.Tim
 	for name, memory := range r.pools {
 		s.Surplus[name] = memory.surplus
 	}
-	if resources := r.factory.Resource().V1(); r.devicesChanged.Swap(false) {
+	if r.devicesChanged.Swap(false) {
+		resources := r.factory.Resource().V1()
 		r.store.SetDevices(
 			cached[*resourcev1.ResourceSlice](resources.ResourceSlices().Informer()),
 			cached[*resourcev1.ResourceClaim](resources.ResourceClaims().Informer()))
 	}
 	s.Nodes, s.Pending = r.store.Snapshot(pools)
 	s.GangMinimums, s.Succeeded = r.podGroups.minimums(), r.store.Succeeded()
-	s.Jobs = r.kueue.Jobs(pools)
+	s.Jobs, s.Deferred = r.kueue.Jobs(pools), r.deferred
 	r.executor.Prepare(&s)
 	var err error
 	s.Budgets, err = r.factory.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())

@@ -47,6 +47,7 @@ func (r *rehearser) submit(s plan.Snapshot) {
 	// These belong to the reconciler, which goes on changing them.
 	forecasts := s.Forecasts
 	s.Forecasts, s.Unwritable, s.Refusals, s.NodeRefusals, s.Jobs = map[string]plan.Forecast{}, nil, nil, nil, nil
+	s.Deferred = nil // a dry run searches every node, in the order that assess does
 	for name, f := range forecasts {
 		s.Forecasts[name] = plan.Forecast{Outlook: f.Outlook, Peak: func(_, _ time.Time) float64 { return 0 }}
 	}

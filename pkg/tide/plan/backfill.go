@@ -19,9 +19,9 @@ func (n *node) hasBackfill() bool {
 	return slices.ContainsFunc(n.OfflinePods, n.backfill) || slices.ContainsFunc(n.TerminatingPods, n.backfill)
 }
 
-// yields picks the node's backfill whose room a service can count on.
-func (c *cluster) yields(n *node) func(*tide.Pod) bool {
-	return func(pod *tide.Pod) bool { return n.backfill(pod) && !c.stays(pod) }
+// evictableBackfill picks the node's backfill whose room a service can count on.
+func (c *cluster) evictableBackfill(n *node) func(*tide.Pod) bool {
+	return func(pod *tide.Pod) bool { return n.backfill(pod) && !c.unstoppable(pod) }
 }
 
 // clearBackfill makes the backfill that is in the way of waiting pods go within reclaimGrace. A pod that can
@@ -43,7 +43,8 @@ func clearBackfill(c *cluster, n *node) []Decision {
 		preemptible := !slices.ContainsFunc(waiting, func(pod *tide.Pod) bool {
 			return ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever || priority(pod) <= priority(victim)
 		})
-		if until := forceTime(n.pool, since); preemptible && victim.DeletionTimestamp == nil && !c.reached(until) {
+		until := forceTime(n.pool, since)
+		if preemptible && victim.DeletionTimestamp == nil && !c.reached(until) {
 			wait := because(ReasonAwaitsPreemption, "online pod %s is about to preempt it", first.Key())
 			decisions = append(decisions, Decision{Node: n.Node, Pod: victim, Cause: wait.until(until)})
 			continue

@@ -11,8 +11,8 @@ import (
 type batchDemand struct {
 	known   bool
 	podSets []*podSet
-	// heldBack says why the pods of a gang do not count.
-	heldBack []Decision
+	// blockedGangs says why the pods of a gang do not count.
+	blockedGangs []Decision
 }
 
 // whyUnwanted says why no waiting offline pod makes the node worth a drain.
@@ -21,8 +21,8 @@ func (l *lender) whyUnwanted(n *node) Cause {
 		l.loadBatch()
 	}
 	waiting := l.batch.admittedBy(n.pool)
-	if len(waiting) == 0 && len(l.batch.heldBack) > 0 {
-		first := l.batch.heldBack[0]
+	if len(waiting) == 0 && len(l.batch.blockedGangs) > 0 {
+		first := l.batch.blockedGangs[0]
 		cause := because(ReasonNoBatchWaiting, "offline pod %s waits, but %s", first.Pod.Key(), first.Message)
 		return cause.until(first.Until)
 	}
@@ -42,11 +42,11 @@ func (l *lender) loadBatch() {
 		return pod.Side == tide.OfflineSide && pod.Unschedulable && l.pool.Admits(pod.Pod)
 	})
 	jobs := waitingJobs(c, l.pool)
-	held := holdBackGangs(c, append(waitingGangs(c, pods), jobs...), l.allRoomForBatch)
-	pods, b.heldBack = splitByGang(pods, held)
+	blocked := findBlockedGangs(c, append(waitingGangs(c, pods), jobs...), l.allRoomForBatch)
+	pods, b.blockedGangs = splitByGang(pods, blocked)
 	for _, job := range jobs {
-		if cause, isHeld := held[job.name]; isHeld {
-			b.heldBack = append(b.heldBack, Decision{Pod: job.pending[0], Cause: cause})
+		if cause, isBlocked := blocked[job.name]; isBlocked {
+			b.blockedGangs = append(b.blockedGangs, Decision{Pod: job.pending[0], Cause: cause})
 		} else {
 			pods = append(pods, job.pending...)
 		}
@@ -65,10 +65,10 @@ func (n *node) takesBatch() bool {
 
 // allRoomForBatch lends every node of the pool that is surplus, and returns them after those that are lent.
 func (l *lender) allRoomForBatch() []*node {
-	scout := &lender{cluster: l.cluster, pool: l.pool, demand: l.demand, need: l.need, refusals: map[*node][]Decision{}}
-	scout.countSurplus(scout.candidates())
+	probe := newLender(l.cluster, l.pool, l.need, l.demand)
+	probe.countSurplus(probe.candidates())
 	nodes := filter(l.nodes, (*node).takesBatch)
-	for _, surplus := range scout.surplus {
+	for _, surplus := range probe.surplus {
 		nodes = append(nodes, l.node(surplus.Name))
 	}
 	for _, n := range nodes {
@@ -98,7 +98,7 @@ func (b *batchDemand) offer(c *cluster, n *node) {
 	// Drains are tried on the cluster as it is while they run, so the batch pods do not stay placed.
 	c.revert()
 	for i, ps := range waiting {
-		ps.pods = left[i]
+		set(c, &ps.pods, left[i])
 	}
 }
 

@@ -16,11 +16,11 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/selectors"
 )
 
-// budget is a PodDisruptionBudget, with the disruptions that the plan has not spent.
+// budget is a PodDisruptionBudget, with the disruptions that it allows and those that the plan has spent.
 type budget struct {
 	*policyv1.PodDisruptionBudget
-	selector labels.Selector
-	left     int32
+	selector       labels.Selector
+	allowed, spent int32
 	// offlineOnly is true if it selects no other pod. recount sets it.
 	offlineOnly bool
 }
@@ -45,7 +45,7 @@ func newBudgetIndex(all []*policyv1.PodDisruptionBudget) *budgetIndex {
 	for _, pdb := range all {
 		b := &budget{PodDisruptionBudget: pdb}
 		if pdb.Status.ObservedGeneration >= pdb.Generation {
-			b.left = pdb.Status.DisruptionsAllowed
+			b.allowed = pdb.Status.DisruptionsAllowed
 		}
 		if x.byNamespace[pdb.Namespace] == nil {
 			x.byNamespace[pdb.Namespace] = &namespaceBudgets{}
@@ -87,15 +87,15 @@ func (ns *namespaceBudgets) selecting(pod *tide.Pod) []*budget {
 
 // allows mirrors the Eviction API, with its rule for pods that are not ready.
 func (b *budget) allows(pod *tide.Pod) bool {
-	if b.left > 0 || pod.Ready {
-		return b.left > 0
+	if b.spent < b.allowed || pod.Ready {
+		return b.spent < b.allowed
 	}
 	return pod.Status.Phase == corev1.PodPending ||
 		ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
 		b.Status.CurrentHealthy >= b.Status.DesiredHealthy && b.Status.DesiredHealthy > 0
 }
 
-// allowsNone is how Kubernetes' docs say "never without asking me".
+// allowsNone reports maxUnavailable: 0 or minAvailable: 100%, which forbid every voluntary eviction.
 func (b *budget) allowsNone() bool {
 	return b.Spec.MaxUnavailable != nil && tide.Scale(b.Spec.MaxUnavailable, 100, true) == 0 ||
 		b.Spec.MinAvailable != nil && b.Spec.MinAvailable.StrVal == "100%"
@@ -110,7 +110,11 @@ func (b *budget) met() bool {
 
 // whyBudgetRefuses names the pod's budget if that would refuse its eviction now.
 func whyBudgetRefuses(c *cluster, pod *tide.Pod) Cause {
-	if budgets := c.budgets.of(pod); len(budgets) > 0 && !budgets[0].allows(pod) {
+	budgets := c.budgets.of(pod)
+	if len(budgets) > 0 && pod.Side == tide.OfflineSide {
+		c.budgets.recount(c.nodes)
+	}
+	if len(budgets) > 0 && !budgets[0].allows(pod) {
 		return becausePod(pod, ReasonDisruptionBudget, "is held by PodDisruptionBudget %s", budgets[0].Name)
 	}
 	return Cause{}
@@ -119,11 +123,12 @@ func whyBudgetRefuses(c *cluster, pod *tide.Pod) Cause {
 // spendBudget charges an eviction to the pod's budget, if it has one.
 func spendBudget(c *cluster, pod *tide.Pod) {
 	if budgets := c.budgets.of(pod); len(budgets) > 0 && pod.Ready {
-		set(c, &budgets[0].left, budgets[0].left-1)
+		set(c, &budgets[0].spent, budgets[0].spent+1)
 	}
 }
 
-// recount lowers what each budget of offline pods allows to what its pods show. Its status lags behind deletions.
+// recount lowers what each budget of offline pods allows to what its pods show. Its status lags behind deletions,
+// which bypass the API server's count. Like the rest of the index, this depends on the snapshot alone.
 func (x *budgetIndex) recount(nodes []*node) {
 	if x.recounted {
 		return
@@ -143,17 +148,9 @@ func (x *budgetIndex) recount(nodes []*node) {
 	}
 	for b, count := range healthy {
 		if !mixed.Has(b) {
-			b.offlineOnly, b.left = true, min(b.left, count-b.Status.DesiredHealthy)
+			b.offlineOnly, b.allowed = true, min(b.allowed, count-b.Status.DesiredHealthy)
 		}
 	}
-}
-
-// whyOfflineBudgetRefuses is whyBudgetRefuses for a pod that may be deleted without the API server's count.
-func whyOfflineBudgetRefuses(c *cluster, pod *tide.Pod) Cause {
-	if len(c.budgets.of(pod)) > 0 {
-		c.budgets.recount(c.nodes)
-	}
-	return whyBudgetRefuses(c, pod)
 }
 
 // markSharedBudgets sets SharesBudget on the evictions that would collide.

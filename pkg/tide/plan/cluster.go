@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
@@ -21,8 +23,11 @@ type cluster struct {
 	pools []*pool
 	// scannedNodes counts against maxScannedNodes. A revert does not give them back.
 	scannedNodes int
-	// thorough marks a round of Settle. No reclaim waits behind it, so maxEffort does not apply.
-	thorough bool
+	// deferred becomes Plan.Deferred.
+	deferred sets.Set[string]
+	// settling marks a round of Settle. No reclaim waits behind it, so maxEffort does not apply, and it spreads the
+	// pods that it places as a scheduler would.
+	settling bool
 	// unit is the size against which the pods of any pool are ranked.
 	unit tide.Resources
 
@@ -45,6 +50,7 @@ func newCluster(s *Snapshot, trial Trial, now time.Time) *cluster {
 		now:                 now,
 		budgets:             newBudgetIndex(s.Budgets),
 		startedReplacements: map[string]int{},
+		deferred:            sets.New[string](),
 	}
 	for _, spec := range s.Pools {
 		c.pools = append(c.pools, &pool{Pool: spec})

@@ -40,9 +40,10 @@ func (d demand) wants(c *cluster, n *node) Cause {
 func placeDemand(c *cluster) (demand, []Decision) {
 	unschedulable, untried := pendingOnlinePods(c)
 	d := demand{room: newFirstFit(openOnlineNodes(c))}
-	held := holdBackGangs(c, waitingGangs(c, unschedulable), func() []*node { return allRoomForServices(c, d.room.nodes) })
-	unschedulable, decisions := splitByGang(unschedulable, held)
-	untried, _ = splitByGang(untried, held)
+	allRoom := func() []*node { return allRoomForServices(c, d.room.nodes) }
+	blocked := findBlockedGangs(c, waitingGangs(c, unschedulable), allRoom)
+	unschedulable, decisions := splitByGang(unschedulable, blocked)
+	untried, _ = splitByGang(untried, blocked)
 	for _, ps := range podSetsOf(slices.Concat(unschedulable, untried), c.unit) {
 		d.pending = append(d.pending, ps.sample)
 	}
@@ -55,7 +56,10 @@ func placeDemand(c *cluster) (demand, []Decision) {
 	decisions = append(decisions, findRoom(c, podSetsOf(unschedulable, c.unit), d.room)...)
 	// These come second: a scheduler counts them where they are when it spreads the pods that wait now.
 	displaced := podSetsOf(displacePods(c), c.unit)
-	decisions = append(decisions, findRoom(c, displaced, d.room)...)
+	calledOff := filter(c.nodes, func(n *node) bool {
+		return n.Record.State == tide.Lending && len(n.placed) > 0 && !slices.Contains(d.room.nodes, n)
+	})
+	decisions = append(decisions, findRoom(c, displaced, newFirstFit(slices.Concat(d.room.nodes, calledOff)))...)
 	for _, ps := range unplaced(displaced) {
 		d.pending = append(d.pending, ps.sample)
 	}
@@ -104,7 +108,7 @@ func findRoom(c *cluster, waiting []*podSet, room *firstFit) []Decision {
 func placeNominated(c *cluster, waiting []*podSet, room *firstFit) []placement {
 	var placements []placement
 	var placed []*tide.Pod
-	for _, pod := range podsIn(waiting) {
+	for _, pod := range podsOf(waiting) {
 		if pod.Status.NominatedNodeName == "" || hasNode(pod) {
 			continue
 		}
@@ -140,14 +144,14 @@ func pendingOnlinePods(c *cluster) (unschedulable, untried []*tide.Pod) {
 		wantsNode := pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
 		return pod.Side == tide.OnlineSide && wantsNode && !replacements.Has(pod)
 	})
-	refused := sets.New[tide.Shape]()
+	unschedulableShapes := sets.New[tide.Shape]()
 	for _, pod := range pending {
 		if pod.Unschedulable {
-			refused.Insert(pod.Shape)
+			unschedulableShapes.Insert(pod.Shape)
 		}
 	}
 	for _, pod := range pending {
-		if refused.Has(pod.Shape) {
+		if unschedulableShapes.Has(pod.Shape) {
 			unschedulable = append(unschedulable, pod)
 		} else if !c.reached(untriedUntil(pod)) {
 			untried = append(untried, pod)

@@ -114,18 +114,21 @@ func firstImmovable(c *cluster, n *node) Cause {
 	return firstCause(n, func(pod *tide.Pod) Cause { return whyImmovable(c, pod, n.pool) })
 }
 
-// firstHeld names a pod that could not begin to move now. One that only waits its turn behind others of its
-// service does not keep a drain from starting.
-func firstHeld(c *cluster, n *node, room *firstFit) Cause {
+// blocksDrain reports whether a pod's cause keeps a drain from starting. Waiting behind others of its service does not.
+func blocksDrain(cause Cause) bool { return !cause.None() && cause.Reason != ReasonAwaitsItsTurn }
+
+// firstBlocked names a pod that could not begin to move now.
+func firstBlocked(c *cluster, n *node, room *firstFit) Cause {
 	return firstCause(n, func(pod *tide.Pod) Cause {
 		method, cause := chooseMethod(c, pod, n, false)
 		if cause.None() && method == replaceFirst && pod.Coupled {
 			// The search for a place is dear, and matters only if the pod could not be evicted first.
-			if evict := whyNotEvict(c, pod, n); !evict.None() && coupledPlaces(c, pod, n, room).inTheWay {
+			evict := whyNotEvict(c, pod, n)
+			if !evict.None() && coupledPlaces(c, pod, n, room).inTheWay {
 				cause = evict
 			}
 		}
-		if cause.Reason == ReasonAwaitsItsTurn {
+		if !blocksDrain(cause) {
 			return Cause{}
 		}
 		return cause

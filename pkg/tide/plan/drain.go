@@ -83,7 +83,7 @@ type drain struct {
 	*node
 	places map[*tide.Pod]*node
 	// coupled holds one coupled pod of each service. Their moves go one at a time.
-	coupled map[*tide.Pod]places
+	coupled map[*tide.Pod]coupledFit
 }
 
 // continueDrains begins the moves that may begin on Lending nodes, and turns those that are empty.
@@ -125,7 +125,7 @@ func vacateLendingNodes(c *cluster, room *firstFit) (drains []drain, abandoned [
 			abandoned = append(abandoned, abandonDrain(c, n, cause))
 			continue
 		}
-		lending = append(lending, drain{node: n, coupled: map[*tide.Pod]places{}})
+		lending = append(lending, drain{node: n, coupled: map[*tide.Pod]coupledFit{}})
 	}
 	// This comes before any node is vacated, since a scheduler sees the pods where they are.
 	for _, moving := range []bool{true, false} {
@@ -167,11 +167,15 @@ func steerMovesUnderWay(c *cluster, dr drain, st steering, room *firstFit) {
 		wrong := append(wrongForSpread(c, s, m.pod, m.TwoNodes, m.TwoZones, room), wrongForServer(c, s)...)
 		place := dr.placeOf(m.pod)
 		// Between an eviction and the replacement, no pod holds the place against another drain or its taints.
-		if n := c.node(m.Place); m.pod == nil && n != nil && !slices.Contains(wrong, n) && !st.avoided.Has(n) {
-			place = n
-			set(c, &n.expectsReplacement, true)
+		stored := c.node(m.Place)
+		if m.pod == nil && stored != nil && !slices.Contains(wrong, stored) && !st.avoided.Has(stored) {
+			place = stored
+			set(c, &stored.expectsReplacement, true)
 		}
-		st.admit(c, place, append(wrong, dr.coupled[m.pod].wrong...))
+		r := newRoute(c, place, append(wrong, dr.coupled[m.pod].wrong...))
+		if !st.conflicts(r) {
+			st.add(c, r)
+		}
 	}
 }
 
@@ -218,7 +222,12 @@ func beginMoves(c *cluster, dr drain, st steering, room *firstFit) []Decision {
 			if method == replaceFirst {
 				to, wrong = dr.placeOf(pod), append(wrong, coupled.wrong...)
 			}
-			if !st.admit(c, to, wrong) {
+			r := newRoute(c, to, wrong)
+			conflicts := st.conflicts(r)
+			if !conflicts {
+				st.add(c, r)
+			}
+			if conflicts || !r.tainted() {
 				wait = becausePod(pod, ReasonAwaitsItsTurn, "waits for the taints that steer its replacement")
 			}
 		}
@@ -236,7 +245,8 @@ func beginMoves(c *cluster, dr drain, st steering, room *firstFit) []Decision {
 
 // finishDrain turns an empty Lending node, unless a service may want it after all.
 func finishDrain(c *cluster, n *node, wanted Cause) Decision {
-	if unbound := unboundMoves(c, n); wanted.None() && len(unbound) > 0 {
+	unbound := unboundMoves(c, n)
+	if wanted.None() && len(unbound) > 0 {
 		wanted = becauseReplacement(unbound[0], ReasonAwaitsReplacement, "has no node yet")
 	}
 	switch {

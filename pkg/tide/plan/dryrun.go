@@ -10,7 +10,7 @@ import (
 
 const maxListedEvictions = 100
 
-// Rehearse fills in the outlooks of the pools that are in a dry run, from where the cluster would come to rest if
+// Rehearse fills in the outlooks of the pools that are in a dry run, from the steady state of the cluster if
 // they were not.
 func Rehearse(s Snapshot, outlooks map[string]*Outlook, start func([]*tide.Node) Trial, now time.Time) {
 	dry, settled := settleDryRuns(s, start, now)
@@ -24,7 +24,7 @@ func Rehearse(s Snapshot, outlooks map[string]*Outlook, start func([]*tide.Node)
 	}
 }
 
-// RehearsedDecisions returns those about the dry runs' nodes, once the cluster is at rest.
+// RehearsedDecisions returns those about the dry runs' nodes, in the cluster's steady state.
 func RehearsedDecisions(s Snapshot, start func([]*tide.Node) Trial, now time.Time) []Decision {
 	dry, settled := settleDryRuns(s, start, now)
 	return filter(settled.Plan.Decisions,

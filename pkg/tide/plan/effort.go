@@ -1,6 +1,10 @@
 package plan
 
-import "tidegate.dev/tidegate/pkg/tide"
+import (
+	"time"
+
+	"tidegate.dev/tidegate/pkg/tide"
+)
 
 // A reclaim cannot start while a plan is being made, so the search for drains is bounded. What one plan leaves
 // undone, later ones do.
@@ -11,6 +15,8 @@ const (
 	coupledEffort = 4
 	// maxScannedNodes bounds the nodes that are looked at to steer the replacements that one plan begins.
 	maxScannedNodes = 250_000
+	// searchPause is how long after a search that has deferred more nodes the next one begins.
+	searchPause = 5 * time.Second
 )
 
 // effortToVacate estimates what it takes to place the node's online pods elsewhere.

@@ -34,7 +34,7 @@ func whyNotEvictYet(c *cluster, pod *tide.Pod, to *node) Cause {
 			return becausePod(pod, ReasonAwaitsItsTurn, "waits for pod %s, which is being replaced first", m.Pod)
 		}
 	}
-	stopping := func(other *tide.Pod) bool { return c.yields(to)(other) && !other.Stopped() }
+	stopping := func(other *tide.Pod) bool { return c.evictableBackfill(to)(other) && !other.Stopped() }
 	if to != nil && to.pool != nil && slices.ContainsFunc(to.TerminatingPods, stopping) {
 		return becausePod(pod, ReasonAwaitsItsTurn, "waits for backfill to leave %s", to.Name)
 	}
@@ -115,12 +115,13 @@ func whyGroupWaits(s *service, pod *tide.Pod) Cause {
 	return Cause{}
 }
 
-// evictBeforeReplacement evicts the pod, with the outcome that checkEvictions holds it to.
+// evictBeforeReplacement evicts the pod, and stores the outcome that checkEviction expects.
 func evictBeforeReplacement(c *cluster, pod *tide.Pod, from, to *node) Decision {
 	s := c.serviceOf(pod)
 	m := newMove(c, pod, from)
-	m.CreatedBy = m.CreatedBy.Add(
-		time.Duration(tide.GracePeriodSeconds(pod.Pod)) * time.Second) // a StatefulSet waits that out
+	// A StatefulSet makes the replacement only after the pod's grace period.
+	grace := time.Duration(tide.GracePeriodSeconds(pod.Pod)) * time.Second
+	m.CreatedBy = m.CreatedBy.Add(grace)
 	m.Place, m.Bound = to.Name, len(s.hosts)
 	if pod.Ready || pod.Essential {
 		m.Available, _ = c.available(s.ready)
@@ -145,7 +146,8 @@ func evictBeforeReplacement(c *cluster, pod *tide.Pod, from, to *node) Decision 
 	e := Eviction{Pod: pod, Reason: ReasonLend, Place: to.Node}
 	e.Message = fmt.Sprintf("Evicted from %s, which is being lent to batch work; %s has room for its replacement",
 		from.Name, to.Name)
-	switch alone := pod.Essential || c.ownerOf(pod).Ordered || !slices.Contains(from.next.Drain.Proven, s.name); {
+	alone := pod.Essential || c.ownerOf(pod).Ordered || !slices.Contains(from.next.Drain.Proven, s.name)
+	switch {
 	case alone && (pod.Ready || pod.Essential):
 		s.requireReady(c, &e, len(s.pods))
 	case len(c.budgets.of(pod)) == 0:
@@ -179,7 +181,7 @@ func (s *service) replaced(c *cluster, m *move) bool {
 	return count > 0
 }
 
-// checkEviction holds an evicted pod's move against its expected outcome. It returns whether that is met, and
+// checkEviction compares an evicted pod's move with its expected outcome. It returns whether that is met, and
 // otherwise a miss or what the move waits for.
 func checkEviction(c *cluster, s *service, m *move) (met bool, miss, wait Cause) {
 	created, bound, available := s.progress(c, m)

@@ -11,8 +11,8 @@ import (
 
 // This file answers questions about a snapshot with the rules that a plan uses.
 
-// maxRefusals bounds the nodes whose filters are asked why they refuse a pod.
-const maxRefusals = 50
+// maxAskedNodes bounds the nodes whose filters are asked why they refuse a pod.
+const maxAskedNodes = 50
 
 // whyNoNode says why no node is taken back for an online pod that has no room.
 func whyNoNode(c *cluster, pod *tide.Pod) Cause {
@@ -24,12 +24,42 @@ func whyNoNode(c *cluster, pod *tide.Pod) Cause {
 			return because(kept.Reason, "no lent node that suits it can be taken back: %s", kept.Message)
 		}
 	}
-	open := filter(lent, (*node).reclaimable)
-	if len(open) == 0 {
-		return because(ReasonNoSuitableNode, "no lent node is left to take back. The cluster needs another node")
+	emptied := func(n *node) *tide.Node { return c.emptied(n, tide.OnlineSide) }
+	members := filter(c.nodes, func(n *node) bool { return n.pool != nil && n.Usable })
+	suited := suitsAnEmptyMember(c, pod)
+	tooLarge := !slices.ContainsFunc(members, func(n *node) bool { return n.Size.Covers(pod.Requests) })
+
+	message := "no lent node is left to take back"
+	if open := filter(lent, (*node).reclaimable); len(open) > 0 {
+		message = "no lent node could hold it" + filterMessages(c, pod, open, c.reclaimed)
+	} else if !suited {
+		message += ", and it would not fit an empty one" + filterMessages(c, pod, members, emptied)
 	}
-	return because(ReasonNoSuitableNode, "no lent node could hold it%s. The cluster needs another node",
-		refusals(c, pod, open, c.reclaimed))
+	// A pod that is refused for its selector or its volumes would be refused by another node too.
+	if suited || tooLarge {
+		message += ". The cluster needs another node"
+	}
+	return Cause{Reason: ReasonNoSuitableNode, Message: message}
+}
+
+// suitsAnEmptyMember asks the filters about the first of the members that the pod selects and is small enough for.
+func suitsAnEmptyMember(c *cluster, pod *tide.Pod) bool {
+	for _, p := range c.pools {
+		selects, asked := p.SelectedBy(pod.Pod), 0
+		for _, n := range p.members {
+			if !n.Usable || !n.Size.Covers(pod.Requests) || !selects(c.emptied(n, tide.OnlineSide).Node) {
+				continue
+			}
+			if c.suits(pod, n) {
+				return true
+			}
+			asked++
+			if asked == maxAskedNodes {
+				break
+			}
+		}
+	}
+	return false
 }
 
 // whyKept says what keeps a lent node from being counted on.
@@ -47,14 +77,14 @@ func whyKept(c *cluster, n *node) Cause {
 	return Cause{}
 }
 
-// refusals lists in brackets what the filters say of the pod on a view of the first nodes.
-func refusals(c *cluster, pod *tide.Pod, nodes []*node, viewOf func(*node) *tide.Node) string {
+// filterMessages lists in brackets what the filters say of the pod on a view of the first nodes.
+func filterMessages(c *cluster, pod *tide.Pod, nodes []*node, viewOf func(*node) *tide.Node) string {
 	explainer, ok := c.trial.(Explainer)
 	if !ok {
 		return ""
 	}
 	var messages []string
-	for _, n := range nodes[:min(len(nodes), maxRefusals)] {
+	for _, n := range nodes[:min(len(nodes), maxAskedNodes)] {
 		c.fork()
 		c.setView(n, viewOf(n))
 		message := explainer.Refusal(pod, n.index)
@@ -73,7 +103,10 @@ func refusals(c *cluster, pod *tide.Pod, nodes []*node, viewOf func(*node) *tide
 // side. With none, it returns what the filters say instead, in brackets. The trial is left as it was.
 func (s *Snapshot) SuitableNodes(pod *tide.Pod, poolName string, trial Trial, now time.Time) ([]*tide.Node, string) {
 	c := newCluster(s, trial, now)
-	usable := filter(c.pool(poolName).members, func(n *node) bool { return n.Usable })
+	// The question is the same in a dry run, whose nodes a plan takes as they are.
+	p := c.pool(poolName)
+	p.Pool = Eager(p.Pool)
+	usable := filter(p.members, func(n *node) bool { return n.Usable })
 	var nodes []*tide.Node
 	for _, n := range usable {
 		if c.suits(pod, n) {
@@ -83,7 +116,7 @@ func (s *Snapshot) SuitableNodes(pod *tide.Pod, poolName string, trial Trial, no
 	if len(nodes) > 0 {
 		return nodes, ""
 	}
-	return nil, refusals(c, pod, usable, func(n *node) *tide.Node { return c.emptied(n, pod.Side) })
+	return nil, filterMessages(c, pod, usable, func(n *node) *tide.Node { return c.emptied(n, pod.Side) })
 }
 
 // Obstacles returns, for each online pod of a member that could not be moved now, a decision that says
@@ -98,10 +131,12 @@ func (s *Snapshot) Obstacles(now time.Time) []Decision {
 		}
 		var passing []Decision
 		for _, pod := range n.OnlinePods {
-			lasting := whyImmovable(c, pod, n.pool)
-			if !lasting.None() {
+			if lasting := whyImmovable(c, pod, n.pool); !lasting.None() {
 				decisions = append(decisions, Decision{Node: n.Node, Pod: pod, Cause: lasting})
-			} else if _, cause := chooseMethod(c, pod, n, false); !cause.None() && !pod.Moving {
+				continue
+			}
+			_, cause := chooseMethod(c, pod, n, false)
+			if blocksDrain(cause) && !pod.Moving {
 				passing = append(passing, Decision{Node: n.Node, Pod: pod, Cause: cause})
 			}
 		}

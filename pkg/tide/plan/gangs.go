@@ -61,27 +61,28 @@ func waitingGangs(c *cluster, pods []*tide.Pod) []*waitingGang {
 	return gangs
 }
 
-// holdBackGangs tries the gangs one after another on the nodes that offer returns, and says why those that
+// findBlockedGangs tries the gangs one after another on the nodes that offer returns, and says why those that
 // could not run do not count. Whatever offer changes is reverted.
-func holdBackGangs(c *cluster, gangs []*waitingGang, offer func() []*node) map[tide.Group]Cause {
+func findBlockedGangs(c *cluster, gangs []*waitingGang, offer func() []*node) map[tide.Group]Cause {
 	if len(gangs) == 0 {
 		return nil
 	}
 	c.fork()
 	defer c.revert()
-	room, held := newFirstFit(offer()), map[tide.Group]Cause{}
+	room, blocked := newFirstFit(offer()), map[tide.Group]Cause{}
 	for _, g := range gangs {
 		c.fork()
-		cause := whyGangCannotRun(c, g, room)
+		cause := tryPlaceGang(c, g, room)
 		c.commitIf(cause.None())
 		if !cause.None() {
-			held[g.name] = cause
+			blocked[g.name] = cause
 		}
 	}
-	return held
+	return blocked
 }
 
-func whyGangCannotRun(c *cluster, g *waitingGang, room *firstFit) Cause {
+// tryPlaceGang places the gang's pods, or says why too few of them could run.
+func tryPlaceGang(c *cluster, g *waitingGang, room *firstFit) Cause {
 	live := g.running + len(g.pending)
 	size, stated := c.gangSize(g.pending[0], live)
 	if complete := g.newest.Add(gatherTime); !stated && !c.reached(complete) {
@@ -90,22 +91,23 @@ func whyGangCannotRun(c *cluster, g *waitingGang, room *firstFit) Cause {
 	if live < size {
 		return because(ReasonGangIncomplete, "its group, %s, has %d of the %d pods that it needs", g.name, live, size)
 	}
-	if could := g.running + len(room.pack(c, podSetsOf(g.pending, c.unit))); could < size {
+	could := g.running + len(room.pack(c, podSetsOf(g.pending, c.unit)))
+	if could < size {
 		return because(ReasonGangTooLarge, "its group, %s, needs %d pods, and only %d could run", g.name, size, could)
 	}
 	return Cause{}
 }
 
-// splitByGang takes out the pods whose gang is held back, and makes a decision of each.
-func splitByGang(pods []*tide.Pod, held map[tide.Group]Cause) (rest []*tide.Pod, decisions []Decision) {
+// splitByGang takes out the pods whose gang is blocked, and makes a decision of each.
+func splitByGang(pods []*tide.Pod, blocked map[tide.Group]Cause) (others []*tide.Pod, decisions []Decision) {
 	for _, pod := range pods {
-		if cause, ok := held[pod.Group]; ok && !hasNode(pod) {
+		if cause, ok := blocked[pod.Group]; ok && !hasNode(pod) {
 			decisions = append(decisions, Decision{Pod: pod, Cause: cause})
 		} else {
-			rest = append(rest, pod)
+			others = append(others, pod)
 		}
 	}
-	return rest, decisions
+	return others, decisions
 }
 
 // allRoomForServices takes back every node that could be, and returns them after those that are online.

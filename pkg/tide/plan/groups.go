@@ -124,10 +124,10 @@ func (x *podGroupIndex) brokenBy(n *node) []*podGroup {
 
 // breakPodGroups counts the node's batch work as lost, and reports whether that changes the price of other nodes.
 func breakPodGroups(c *cluster, n *node) bool {
-	if n.next.State == tide.Lending || len(n.OfflinePods) == 0 || n.givenUp {
+	if n.next.State == tide.Lending || len(n.OfflinePods) == 0 || n.lossCounted {
 		return false
 	}
-	set(c, &n.givenUp, true)
+	set(c, &n.lossCounted, true)
 	groups := c.podGroupIndex().dependingOn(n)
 	for _, g := range groups {
 		set(c, &g.spare, g.spare-1)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/internal/sandbox"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan/plantest"
 )
@@ -129,4 +130,21 @@ func TestAWindowStartsEarlierByTheNotice(t *testing.T) {
 			func(w *world) { tideSpec(w).Notice = &metav1.Duration{Duration: 30 * time.Minute} }, []string{"a Reclaiming"},
 		},
 	})
+}
+
+func TestADryRunBreaksNoGroup(t *testing.T) {
+	w := plantest.New()
+	w.AddNodes(tide.Offline, 4, "live")
+	live := tide.Resolve(w.Spec)
+	w.Spec = sandbox.Pool("rehearsal", "0", "0")
+	w.AddNodes(tide.Offline, 4, "rehearsed")
+	tideSpec(w).DryRun = true
+	pin(w, "rehearsed", tide.OnlineSide)
+	w.AddPods(marked("job", v1alpha1.LabelPodGroup, "x"), "live", "rehearsed")
+
+	for _, step := range decide(t, w.Snapshot(live), w.Now).Steps {
+		for _, e := range step.Evictions {
+			t.Error(e.Message)
+		}
+	}
 }

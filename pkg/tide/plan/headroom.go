@@ -30,13 +30,13 @@ func keepHeadroom(c *cluster, p *pool) (need, []Decision) {
 		}
 	}
 	rank()
-	// A node that stood in for a stuck one is not replaced in its turn, so here it counts.
-	hoped, stuck := nd, len(stuckNodes(c, p.members, false))
+	// A stuck node that was taken in place of another counts as capacity, so that no third is taken.
+	withFallbacks, stuck := nd, len(stuckNodes(c, p.members, false))
 	for _, n := range stuckNodes(c, p.members, true) {
-		hoped.add(n)
+		withFallbacks.add(n)
 	}
 	var decisions []Decision
-	for i := hoped.next(candidates); i >= 0; i = hoped.next(candidates) {
+	for i := withFallbacks.next(candidates); i >= 0; i = withFallbacks.next(candidates) {
 		n := candidates[i].node
 		candidates = slices.Delete(candidates, i, i+1)
 		if breakPodGroups(c, n) {
@@ -45,7 +45,7 @@ func keepHeadroom(c *cluster, p *pool) (need, []Decision) {
 		decisions = append(decisions, takeBackAfterNotice(c, n, whyShort(c, &nd)))
 		set(c, &n.next.Fallback, n.next.State == tide.Reclaiming && len(decisions) <= stuck)
 		nd.add(n)
-		hoped.add(n)
+		withFallbacks.add(n)
 	}
 	return nd, decisions
 }
@@ -70,7 +70,7 @@ func protectFromAutoscalers(c *cluster, p *pool, nd need, wanted int) {
 		set(c, &n.next.Keep, n.next.Reserve != tide.NoSide || n.next.State.InHandover())
 	}
 	onlineReserve, _ := p.Reserves(len(p.members))
-	if max(nd.Capacity, nd.Soon) <= nd.load+slack && nd.Nodes <= onlineReserve {
+	if max(nd.Capacity, nd.Soon) <= nd.load+epsilon && nd.Nodes <= onlineReserve {
 		return
 	}
 	nodes := filter(p.members, c.countsAsOnline)

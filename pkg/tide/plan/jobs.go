@@ -31,7 +31,7 @@ const (
 	JobAdmitted
 )
 
-// Job is a Kueue Workload. "Workload" here means a pod's owner.
+// Job is a Kueue Workload. It has another name here, since this package calls a pod's owner its workload.
 type Job struct {
 	// Group is that of its pods.
 	Group tide.Group
@@ -92,7 +92,8 @@ func judgeAdmitted(c *cluster, job *Job, pending []*tide.Pod, room *firstFit) Ve
 			return verdict
 		}
 	}
-	if until := job.Since.Add(startPatience); len(running) < len(job.Pods) && !c.reached(until) {
+	until := job.Since.Add(startPatience)
+	if len(running) < len(job.Pods) && !c.reached(until) {
 		room.pack(c, podSetsOf(job.Pods[len(running):], c.unit))
 		if verdict.None() {
 			verdict.Cause = because(ReasonAdmitted, "its pods are starting").until(until)

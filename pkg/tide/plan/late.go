@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -48,12 +47,9 @@ func findLatePods(c *cluster, decisions []Decision) (late map[*pool][]Decision, 
 
 // poolMeantFor returns the first pool with a node that the pod selects and tolerates, or nil.
 func poolMeantFor(c *cluster, pod *tide.Pod) *pool {
-	affinity := nodeaffinity.GetRequiredNodeAffinity(pod.Pod)
 	for _, p := range c.pools {
-		if slices.ContainsFunc(p.members, func(n *node) bool {
-			match, _ := affinity.Match(c.emptied(n, tide.OnlineSide).Node)
-			return match && p.ToleratesOthers(pod.Spec.Tolerations, n.Node.Node)
-		}) {
+		selects := p.SelectedBy(pod.Pod)
+		if slices.ContainsFunc(p.members, func(n *node) bool { return selects(c.emptied(n, tide.OnlineSide).Node) }) {
 			return p
 		}
 	}

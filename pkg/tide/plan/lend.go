@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -14,51 +15,59 @@ type lender struct {
 	*cluster
 	pool   *pool
 	demand demand
-	batch  batchDemand
-	// need loses each node that is found to be surplus.
-	need need
-	// slots is how many more drains may start.
-	slots  int
-	effort int
 
-	// starts are the lends to begin, and surplus all the nodes that could be lent.
-	starts  []Decision
+	// These are cluster state, and a revert takes them back.
+	batch batchDemand
+	// slots is how many more drains may start.
+	slots int
+	// starts are the lends to begin.
+	starts []Decision
+
+	// These are what the search has found out. They outlast the forks in which it did so.
+	effort int
+	// surplus are the nodes that could be lent, and need is the pool's without them.
 	surplus []*tide.Node
-	// refusals say why the other candidates are not lent.
-	refusals map[*node][]Decision
+	need    need
+	// notLent says why the other candidates stay online.
+	notLent map[*node][]Cause
+}
+
+func newLender(c *cluster, p *pool, nd need, d demand) *lender {
+	return &lender{cluster: c, pool: p, demand: d, need: nd, notLent: map[*node][]Cause{}}
 }
 
 // lend finds the surplus nodes, and starts to lend those whose time has come. It gives every other Online
 // member a decision that says why it stays.
 func lend(c *cluster, p *pool, nd need, d demand) (*Outlook, []Decision) {
-	l := &lender{cluster: c, pool: p, demand: d, need: nd, refusals: map[*node][]Decision{}}
+	l := newLender(c, p, nd, d)
 	l.slots = max(1, tide.Scale(&p.MaxDraining, len(p.reserve(tide.NoSide)), false))
 	for _, n := range p.members {
 		if n.next.State == tide.Lending {
 			l.surplus = append(l.surplus, n.Node)
-			l.effort += effortToVacate(c, n) // each plan does so again
+			l.effort += effortToVacate(c, n) // continueDrains has spent it
 			if n.Runs(tide.OnlineSide) {
 				l.slots--
 			}
 		}
 	}
 
-	if c.thorough {
+	if c.settling {
 		l.fillEvenly()
 	}
 	candidates := l.candidates()
-	if !slices.ContainsFunc(p.members, (*node).awaited) {
+	if !slices.ContainsFunc(p.members, (*node).blocksLending) {
 		l.search(candidates)
 	}
 
 	l.steerAwayFromSurplus()
+	l.deferFruitless(candidates)
 
 	outlook := &Outlook{Wanted: l.need.nodes, Lendable: l.surplus}
 	outlook.Surplus = c.Surplus[p.Name].Observe(outlook.Wanted, p.LendAfter, c.now)
-	return outlook, append(l.decisions(candidates, outlook), l.batch.heldBack...)
+	return outlook, append(l.decisions(candidates, outlook), l.batch.blockedGangs...)
 }
 
-// fillEvenly is for a play to rest, which takes the plan's places for the scheduler's. First fit alone would fill
+// fillEvenly is for Settle, which binds each pod where the plan has placed it. First fit alone would fill
 // nodes to the brim, and leave no place for a later pod that has few to choose from.
 func (l *lender) fillEvenly() {
 	room := l.demand.room
@@ -86,7 +95,11 @@ func (l *lender) search(candidates []*node) {
 	})
 	// Nodes that can start go first, so that one which must wait never takes the room that they need.
 	for _, n := range unpinned {
-		if n.vacated || l.refused(n, l.whyNeeded(n), false) || l.refused(n, l.whyTooEarly(n), false) {
+		if n.vacated {
+			continue
+		}
+		if cause := firstOf(n, l.whyNeeded, l.whyTooEarly); !cause.None() {
+			l.note(n, cause)
 			continue
 		}
 		l.tryStart(n, because(ReasonSurplus, "the services do not need it"))
@@ -101,11 +114,13 @@ func (l *lender) search(candidates []*node) {
 	l.revert()
 
 	l.commitIf(wait.None())
-	if !wait.None() {
-		for _, start := range l.starts {
-			l.refused(l.node(start.Node.Name), wait, false)
-		}
-		l.starts = nil
+	if wait.None() {
+		return
+	}
+	// No drain starts after all, so none has used up maxDraining or the waiting batch work.
+	for _, surplus := range l.surplus {
+		n := l.node(surplus.Name)
+		l.notLent[n] = append(filter(l.notLent[n], Cause.passesOver), wait)
 	}
 }
 
@@ -115,7 +130,8 @@ func (l *lender) steerAwayFromSurplus() {
 		return n.next.State == tide.Lending && (n.Runs(tide.OnlineSide) || len(n.next.Moves) > 0)
 	})
 	for _, surplus := range l.surplus {
-		if n := l.node(surplus.Name); draining && n.next.State == tide.Online {
+		n := l.node(surplus.Name)
+		if draining && n.next.State == tide.Online {
 			set(l.cluster, &n.next.Avoid, true)
 		}
 	}
@@ -124,38 +140,64 @@ func (l *lender) steerAwayFromSurplus() {
 // countSurplus vacates the candidates that do not start now, for as long as the rest are enough.
 func (l *lender) countSurplus(candidates []*node) {
 	for _, n := range candidates {
-		noRoom := slices.ContainsFunc(l.refusals[n], func(d Decision) bool {
-			return d.Reason == ReasonNoPlace || d.Reason == ReasonLosesSpread
-		})
 		if n.vacated {
 			continue
 		}
-		paced := filter(l.refusals[n], func(d Decision) bool { return !d.PassedOver })
-		l.refusals[n] = filter(l.refusals[n], func(d Decision) bool { return d.PassedOver })
-		// What only paces a lend matters only for a node that could be lent.
-		if !noRoom && !l.refused(n, l.whyNeeded(n), false) && !l.refused(n, l.whyResting(n), true) &&
-			!l.refused(n, firstImmovable(l.cluster, n), true) && l.takeFromServices(n) {
-			l.refusals[n] = append(l.refusals[n], paced...)
+		// What only paces a lend is worth saying only of a node that could be lent.
+		pacing := filter(l.notLent[n], func(cause Cause) bool { return !cause.passesOver() })
+		l.notLent[n] = filter(l.notLent[n], Cause.passesOver)
+		if l.foundNoPlace(n) {
+			continue
+		}
+		cause := firstOf(n, l.whyNeeded, l.whyResting, l.whyPodsNeverMove)
+		if cause.None() {
+			cause = l.takeFromServices(n)
+		}
+		if cause.None() {
+			l.notLent[n] = append(l.notLent[n], pacing...)
+		} else {
+			l.note(n, cause)
 		}
 	}
 }
 
-// candidates returns the members that might be lent, cheapest to drain first. Among equals the last name
-// goes first, which leaves the front of the list to the online reserve and to packing.
+// foundNoPlace reports whether the search has tried to vacate the node, and failed.
+func (l *lender) foundNoPlace(n *node) bool {
+	return slices.ContainsFunc(l.notLent[n], func(cause Cause) bool {
+		return cause.Reason == ReasonNoPlace || cause.Reason == ReasonLosesSpread
+	})
+}
+
+// deferFruitless sends the nodes that have used up the effort in vain to the end of later searches. Each would
+// otherwise stop at the same node. They stay there until they turn out to be surplus.
+func (l *lender) deferFruitless(candidates []*node) {
+	surplus := sets.New(l.surplus...)
+	for _, n := range candidates {
+		if l.Deferred.Has(n.Name) && !surplus.Has(n.Node) || l.effort >= maxEffort && l.foundNoPlace(n) {
+			l.deferred.Insert(n.Name)
+		}
+	}
+}
+
+// candidates returns the members that might be lent, cheapest to drain first and the deferred ones last. Among
+// equals the last name goes first, which leaves the front of the list to the online reserve and to packing.
 func (l *lender) candidates() []*node {
 	nodes := filter(l.pool.members,
 		func(n *node) bool { return n.next.State == tide.Online && l.whyNoCandidate(n).None() })
 	type cost struct {
+		deferred bool
 		pods     int
 		fullness float64
 	}
 	costs := make([]cost, len(l.nodes))
 	for _, n := range nodes {
-		costs[n.index] = cost{len(n.OnlinePods) + len(filter(n.TerminatingPods, isOnline)), n.fullness()}
+		pods := len(n.OnlinePods) + len(filter(n.TerminatingPods, isOnline))
+		costs[n.index] = cost{l.Deferred.Has(n.Name) && pods > 0, pods, n.fullness()}
 	}
 	slices.SortFunc(nodes, func(a, b *node) int {
 		x, y := costs[a.index], costs[b.index]
 		return cmp.Or(
+			trueFirst(!x.deferred, !y.deferred),
 			trueFirst(x.pods == 0, y.pods == 0),
 			cmp.Compare(x.fullness, y.fullness),
 			cmp.Compare(x.pods, y.pods),
@@ -164,51 +206,45 @@ func (l *lender) candidates() []*node {
 	return nodes
 }
 
-// tryStart begins a node's lend if nothing holds it. It needs no surplus, but a place for every pod.
+// tryStart begins a node's lend if nothing is in its way. It needs no surplus, but a place for every pod.
 func (l *lender) tryStart(n *node, cause Cause) bool {
-	if !l.pool.Lends() ||
-		l.refused(n, whyPromised(n), false) ||
-		l.refused(n, l.whyResting(n), true) ||
-		l.refused(n, firstImmovable(l.cluster, n), true) ||
-		l.refused(n, l.whyNoSlot(n), false) ||
-		l.refused(n, l.demand.wants(l.cluster, n), false) ||
-		l.refused(n, firstHeld(l.cluster, n, l.demand.room), true) ||
-		!l.takeFromServices(n) {
+	if !l.pool.Lends() {
 		return false
 	}
-	l.starts = append(l.starts, l.enter(n, tide.Lending, cause))
+	obstacle := firstOf(n, whyPromised, l.whyResting, l.whyPodsNeverMove, l.whyNoSlot, l.whyWanted, l.whyPodsWait)
+	if obstacle.None() {
+		obstacle = l.takeFromServices(n)
+	}
+	if !obstacle.None() {
+		l.note(n, obstacle)
+		return false
+	}
+	set(l.cluster, &l.starts, append(l.starts, l.enter(n, tide.Lending, cause)))
 	set(l.cluster, &n.next.Drain.OneZone, oneZoneServices(l.cluster, n))
 	if n.Runs(tide.OnlineSide) {
-		l.slots--
+		set(l.cluster, &l.slots, l.slots-1)
 	}
 	l.batch.offer(l.cluster, n)
 	return true
 }
 
-// takeFromServices vacates the node and counts it as surplus, if its pods can go elsewhere.
-func (l *lender) takeFromServices(n *node) bool {
+// takeFromServices vacates the node and counts it as surplus, or says why its pods cannot go elsewhere.
+func (l *lender) takeFromServices(n *node) Cause {
 	l.effort += effortToVacate(l.cluster, n)
 	_, cause := vacate(l.cluster, n, l.demand.room)
-	if l.refused(n, cause, true) {
-		return false
+	if cause.None() {
+		l.need.remove(n)
+		l.surplus = append(l.surplus, n.Node)
 	}
-	l.need.remove(n)
-	l.surplus = append(l.surplus, n.Node)
-	return true
+	return cause
 }
 
-// refused reports whether there is a cause, and notes it. A node is passed over for one cause at most.
-func (l *lender) refused(n *node, cause Cause, passedOver bool) bool {
-	if cause.None() {
-		return false
+// note keeps a cause for not lending the node: one of each reason, and one at most that passes it over.
+func (l *lender) note(n *node, cause Cause) {
+	repeats := func(old Cause) bool { return old.Reason == cause.Reason || old.passesOver() && cause.passesOver() }
+	if !slices.ContainsFunc(l.notLent[n], repeats) {
+		l.notLent[n] = append(l.notLent[n], cause)
 	}
-	if !slices.ContainsFunc(
-		l.refusals[n],
-		func(d Decision) bool { return d.Reason == cause.Reason || d.PassedOver && passedOver },
-	) {
-		l.refusals[n] = append(l.refusals[n], Decision{Node: n.Node, Cause: cause, PassedOver: passedOver})
-	}
-	return true
 }
 
 // decisions returns the starts, and then for each other Online member why it stays so.
@@ -224,14 +260,14 @@ func (l *lender) decisions(candidates []*node, outlook *Outlook) []Decision {
 		if n.next.State != tide.Online {
 			continue
 		}
-		if !notLending.None() || len(l.refusals[n]) == 0 {
+		if !notLending.None() || len(l.notLent[n]) == 0 {
 			decisions = append(decisions, Decision{Node: n.Node, Cause: cmp.Or(notLending, growing)})
 		}
-		for _, d := range l.refusals[n] {
-			if d.Reason == ReasonNeeded {
-				d.Cause = needed // the count is known only now
+		for _, cause := range l.notLent[n] {
+			if cause.Reason == ReasonNeeded {
+				cause = needed // the count is known only now
 			}
-			decisions = append(decisions, d)
+			decisions = append(decisions, Decision{Node: n.Node, Cause: cause, PassedOver: cause.passesOver()})
 		}
 	}
 	for _, n := range l.pool.members {

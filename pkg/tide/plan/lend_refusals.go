@@ -5,7 +5,32 @@ import (
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
-// This file holds the reasons not to lend an Online node that have nothing to do with its pods.
+// This file holds the reasons not to lend an Online node.
+
+// firstOf asks the questions in order, and none after the first that has an answer.
+func firstOf(n *node, questions ...func(*node) Cause) Cause {
+	for _, why := range questions {
+		if cause := why(n); !cause.None() {
+			return cause
+		}
+	}
+	return Cause{}
+}
+
+// passesOver reports whether a candidate's cause lies in its own pods, and not in the pool's size or pace.
+func (c Cause) passesOver() bool {
+	switch c.Reason {
+	case ReasonNeeded, ReasonRoomPromised, ReasonSearchLimit, ReasonLendAfter, ReasonNoBatchWaiting, ReasonMaxDraining,
+		ReasonOnlinePodWaiting:
+		return false
+	default:
+		return true
+	}
+}
+
+func (l *lender) whyPodsNeverMove(n *node) Cause { return firstImmovable(l.cluster, n) }
+func (l *lender) whyPodsWait(n *node) Cause      { return firstBlocked(l.cluster, n, l.demand.room) }
+func (l *lender) whyWanted(n *node) Cause        { return l.demand.wants(l.cluster, n) }
 
 func whyNotLending(p *pool) Cause {
 	switch {
@@ -44,7 +69,7 @@ func (l *lender) whyNoCandidate(n *node) Cause {
 // whyPromised refuses a node on which the plan has found room for a pod.
 func whyPromised(n *node) Cause {
 	if len(n.placed) > 0 || n.expectsReplacement {
-		return Cause{Reason: ReasonNeeded}
+		return Cause{Reason: ReasonRoomPromised, Message: "a pod that waits or moves is expected to take room on it"}
 	}
 	return Cause{}
 }
@@ -54,7 +79,7 @@ func (l *lender) whyNeeded(n *node) Cause {
 	switch {
 	case !l.need.canSpare(n):
 		return Cause{Reason: ReasonNeeded}
-	case l.effort >= maxEffort && !l.thorough, l.cancelled():
+	case l.effort >= maxEffort && !l.settling, l.cancelled():
 		return Cause{Reason: ReasonSearchLimit, Message: "the search for surplus has reached its limit for one plan"}
 	}
 	return whyPromised(n)

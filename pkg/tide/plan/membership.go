@@ -42,6 +42,9 @@ func (c *cluster) needsReclaim(n *node, p *pool) bool {
 
 // repair takes back the nodes that should not be, or stay, on their way to batch work.
 func repair(c *cluster, p *pool) []Decision {
+	if p.DryRun {
+		return nil // a reclaim that is never written would still break groups that reach into other pools
+	}
 	var decisions []Decision
 	for _, n := range p.leavers {
 		if n.next.State == tide.Offline || n.next.State == tide.Lending {

@@ -73,14 +73,14 @@ func (nd *need) remove(n *node) {
 func (nd *need) shortfall(t target) float64 { return t.Capacity - nd.inNodes(nd.capacity, t.resource) }
 
 func (nd *need) met() bool {
-	return nd.nodes >= nd.Nodes && !slices.ContainsFunc(nd.targets, func(t target) bool { return nd.shortfall(t) > slack })
+	return nd.nodes >= nd.Nodes && !slices.ContainsFunc(nd.targets, func(t target) bool { return nd.shortfall(t) > epsilon })
 }
 
 // helps reports whether the node has something that the pool lacks online.
 func (nd *need) helps(n *node) bool {
 	capacity := nd.capacityOf(n)
 	return slices.ContainsFunc(nd.targets, func(t target) bool {
-		return capacity.Get(t.resource) > 0 && (nd.nodes < nd.Nodes || nd.shortfall(t) > slack)
+		return capacity.Get(t.resource) > 0 && (nd.nodes < nd.Nodes || nd.shortfall(t) > epsilon)
 	})
 }
 
@@ -88,7 +88,7 @@ func (nd *need) helps(n *node) bool {
 // they bring the common ones too.
 func (nd *need) next(candidates []*candidate) int {
 	for _, t := range nd.targets {
-		if !t.rare || nd.shortfall(t) <= slack {
+		if !t.rare || nd.shortfall(t) <= epsilon {
 			continue
 		}
 		has := func(cand *candidate) bool { return nd.capacityOf(cand.node).Get(t.resource) > 0 }

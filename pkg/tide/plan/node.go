@@ -36,10 +36,10 @@ type node struct {
 	free   tide.Resources
 	// vacated is set once the node's online pods have been placed elsewhere. It is then offered no pod.
 	vacated bool
-	// expectsReplacement is set for the place of an evicted pod whose replacement has no node yet.
+	// expectsReplacement is set for the node to which a replacement is being steered.
 	expectsReplacement bool
-	// givenUp is set once its batch work has been counted as lost.
-	givenUp bool
+	// lossCounted is set once its batch work has been counted as lost.
+	lossCounted bool
 	// evicted are the pods that the plan stops.
 	evicted []*tide.Pod
 
@@ -69,8 +69,8 @@ func (n *node) takenBack() bool {
 		n.next.State == tide.Online && n.Record.State == tide.Lending
 }
 
-// awaited reports whether the plan takes the node back, or a service waits for the end of its reclaim.
-func (n *node) awaited() bool {
+// blocksLending reports whether the plan takes the node back, or a service waits for the end of its reclaim.
+func (n *node) blocksLending() bool {
 	return n.takenBack() || n.Record.State == tide.Reclaiming && slices.ContainsFunc(n.placed, isOnline)
 }
 

@@ -42,6 +42,9 @@ func blocksHandover(pod *tide.Pod, r tide.Record) bool {
 
 // clearOffline evicts offline pods from where they may not be, and ends reclaims.
 func clearOffline(c *cluster, p *pool) []Decision {
+	if p.DryRun {
+		return nil // its evictions would spend budgets that other pools need
+	}
 	var decisions []Decision
 	for _, n := range slices.Concat(p.members, p.leavers) {
 		switch n.next.State {
@@ -95,9 +98,8 @@ func evictForeigners(c *cluster, n *node) []Decision {
 	for _, pod := range pods {
 		cause := because(ReasonWrongSide, "pool %s does not admit it", n.pool.Name)
 		if swept(pod) {
-			decisions = append(
-				decisions,
-				stopOffline(c, n, pod, later(n.next.Swept, tide.TerminatingSince(pod.Pod, time.Time{})), cause)...)
+			since := later(n.next.Swept, tide.TerminatingSince(pod.Pod, time.Time{}))
+			decisions = append(decisions, stopOffline(c, n, pod, since, cause)...)
 			continue
 		}
 		cause = because(ReasonUnsteered, "%s, and such pods are evicted at most every %s", cause.Message, unsteeredStay)
@@ -143,17 +145,17 @@ func stopOffline(c *cluster, n *node, pod *tide.Pod, since time.Time, cause Caus
 	if wait := whyAwaitsRequeue(n, e); !wait.None() {
 		return []Decision{{Node: n.Node, Pod: pod, Cause: wait}}
 	}
-	if held := whyOfflineBudgetRefuses(c, pod); !held.None() && !e.Force {
-		return []Decision{{Node: n.Node, Pod: pod, Cause: held.until(e.ForceAt)}}
+	if wait := whyBudgetRefuses(c, pod); !wait.None() && !e.Force {
+		return []Decision{{Node: n.Node, Pod: pod, Cause: wait.until(e.ForceAt)}}
 	}
 	spendBudget(c, pod)
 	return []Decision{c.evict(n, e)}
 }
 
-// shortenGrace holds a terminating pod to the deadline, if somebody else deleted it with a longer grace period.
+// shortenGrace makes a terminating pod stop by the deadline, if somebody else deleted it with a longer grace period.
 func shortenGrace(c *cluster, n *node, e Eviction) []Decision {
-	pod, slack := e.Pod, 2*time.Second
-	late := pod.DeletionTimestamp.After(later(e.Deadline, c.now).Add(slack))
+	pod, tolerance := e.Pod, 2*time.Second
+	late := pod.DeletionTimestamp.After(later(e.Deadline, c.now).Add(tolerance))
 	long := graceExceeds(pod, n.pool.ReclaimGrace)
 	switch {
 	case c.reached(e.Deadline) && (late || long):

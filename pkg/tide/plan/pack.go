@@ -39,7 +39,7 @@ func unplaced(podSets []*podSet) []*podSet {
 	return filter(podSets, func(ps *podSet) bool { return len(ps.pods) > 0 })
 }
 
-func podsIn(podSets []*podSet) []*tide.Pod {
+func podsOf(podSets []*podSet) []*tide.Pod {
 	var pods []*tide.Pod
 	for _, ps := range podSets {
 		pods = append(pods, ps.pods...)
@@ -87,9 +87,9 @@ func (c *cluster) fill(n *node, podSets []*podSet) []*tide.Pod {
 // firstFit finds room in a list of nodes.
 type firstFit struct {
 	nodes []*node
-	// refused counts, for each shape, the nodes at the front of the list that it does not fit. Nodes only
+	// misfits counts, for each shape, the nodes at the front of the list that it does not fit. Nodes only
 	// get fuller until a revert, which restores these counts too, so a search need not try them again.
-	refused map[tide.Shape]int
+	misfits map[tide.Shape]int
 	// tooFull does the same by requests, which many shapes share.
 	tooFull map[tide.Resources]int
 	// margin is the CPU and memory that a pod must leave free on its node.
@@ -99,7 +99,7 @@ type firstFit struct {
 }
 
 func newFirstFit(nodes []*node) *firstFit {
-	return &firstFit{nodes: nodes, refused: map[tide.Shape]int{}, tooFull: map[tide.Resources]int{}}
+	return &firstFit{nodes: nodes, misfits: map[tide.Shape]int{}, tooFull: map[tide.Resources]int{}}
 }
 
 // preferRoomy makes the search leave a margin on the first nodes for as long as any of them has room above it.
@@ -140,13 +140,13 @@ func (f *firstFit) find(c *cluster, pod *tide.Pod, allow func(*node) bool) *node
 			return n
 		}
 	}
-	start := max(f.refused[pod.Shape], f.firstWithRoom(c, pod))
+	start := max(f.misfits[pod.Shape], f.firstWithRoom(c, pod))
 	var found *node
-	refused, counting := 0, !pod.Coupled // a coupled pod may fit later where it does not now
+	skipped, counting := 0, !pod.Coupled // a coupled pod may fit later where it does not now
 	for _, n := range f.nodes[start:] {
 		if n.vacated || !n.free.Covers(f.needs(pod)) || !c.fits(pod, n) {
 			if counting {
-				refused++
+				skipped++
 			}
 			continue
 		}
@@ -156,8 +156,8 @@ func (f *firstFit) find(c *cluster, pod *tide.Pod, allow func(*node) bool) *node
 		}
 		counting = false
 	}
-	if refused > 0 {
-		adjust(c, f.refused, pod.Shape, start+refused-f.refused[pod.Shape])
+	if skipped > 0 {
+		adjust(c, f.misfits, pod.Shape, start+skipped-f.misfits[pod.Shape])
 	}
 	return found
 }

@@ -8,6 +8,8 @@ package plan
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -22,6 +24,9 @@ type Plan struct {
 	Decisions []Decision
 	// Outlooks are by pool name.
 	Outlooks map[string]*Outlook
+	// Deferred names the nodes that the next search for drains tries last, since this one spent its effort on them
+	// in vain. Losing it costs that effort once more.
+	Deferred sets.Set[string]
 	// Wake is when to plan again if nothing happens first. Zero is never.
 	Wake time.Time
 }
@@ -109,6 +114,10 @@ func decide(c *cluster) Plan {
 
 	if c.cancelled() {
 		return plan
+	}
+	plan.Deferred = c.deferred
+	if !c.Deferred.IsSuperset(plan.Deferred) {
+		deadlines = append(deadlines, c.now.Add(searchPause))
 	}
 	markSharedBudgets(c, plan.Decisions)
 	plan.Steps = stepsOf(c, plan.Decisions)

@@ -12,14 +12,14 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/workload"
 )
 
-// settleTime is how long after its return a node may still lack a DaemonSet's pod, or hold the volume attachments
+// warmUpTime is how long after its return a node may still lack a DaemonSet's pod, or hold the volume attachments
 // of the pods that were evicted. For so long it is judged by its preview.
-const settleTime = 2 * time.Minute
+const warmUpTime = 2 * time.Minute
 
-// settling reports whether the member has just come back from a reclaim.
-func (c *cluster) settling(n *node) bool {
+// justReclaimed reports whether the member has just come back from a reclaim.
+func (c *cluster) justReclaimed(n *node) bool {
 	r := n.Record
-	return r.State == tide.Online && r.Reason == string(ReasonReclaimed) && !c.reached(r.Since.Add(settleTime))
+	return r.State == tide.Online && r.Reason == string(ReasonReclaimed) && !c.reached(r.Since.Add(warmUpTime))
 }
 
 // preview is the member as it would be in another state: without the pods that gone picks, and with the pods that
@@ -73,7 +73,7 @@ func (c *cluster) withDaemons(n *node, marked *corev1.Node, pods []*tide.Pod) []
 			pods = slices.DeleteFunc(pods, own)
 		case slices.ContainsFunc(pods, own) || !d.Starts(marked):
 		// A pod that is due already and has not been made is being refused, as by a quota.
-		case !d.Starts(n.Node.Node) || c.settling(n) || c.daemons.pending.Has(daemonOnNode{d.Pod.Workload, n.Name}):
+		case !d.Starts(n.Node.Node) || c.justReclaimed(n) || c.daemons.pending.Has(daemonOnNode{d.Pod.Workload, n.Name}):
 			pods = append(pods, d.Pod)
 		}
 	}

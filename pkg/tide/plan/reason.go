@@ -48,6 +48,8 @@ const (
 	ReasonNoBatchWaiting Reason = "NoBatchWaiting"
 	ReasonMaxDraining    Reason = "MaxDraining"
 	ReasonSearchLimit    Reason = "SearchLimit"
+	// ReasonRoomPromised is a node on which the plan has found room for a pod that waits or moves.
+	ReasonRoomPromised Reason = "RoomPromised"
 	// ReasonOnlinePodWaiting is a pending online pod that could use the node, or that has no room.
 	ReasonOnlinePodWaiting Reason = "OnlinePodWaiting"
 )

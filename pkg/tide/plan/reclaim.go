@@ -60,7 +60,8 @@ func reclaimFor(c *cluster, waiting []*podSet, open []*node, eligible func(*node
 
 	// The search tries nodes that it then gives up, so only its result is kept.
 	c.fork()
-	chosen, placements := chooseNodes(c, waiting, candidates, open)
+	chosen, elsewhere := chooseNodes(c, waiting, candidates, open)
+	var placements []placement
 	chosen = pruneNodes(c, chosen)
 	served := make([][]*tide.Pod, len(chosen))
 	for i, cand := range chosen {
@@ -85,12 +86,10 @@ func reclaimFor(c *cluster, waiting []*podSet, open []*node, eligible func(*node
 			set(c, &cand.next.Fallback, replacesStuckNode(c, served[i], stuck))
 		}
 	}
-	replay(c, placements, waiting)
-	for _, p := range placements {
-		cause := because(ReasonRoomOnItsWay, "node %s is taken back for it", p.node.Name)
-		decisions = append(decisions, Decision{Node: p.node.Node, Pod: p.pod, Cause: cause})
-	}
-	return decisions
+	replay(c, slices.Concat(elsewhere, placements), waiting)
+	return slices.Concat(decisions,
+		describe(elsewhere, ReasonRoomOnItsWay, roomOnceOthersAreBack),
+		describe(placements, ReasonRoomOnItsWay, "node %s is taken back for it"))
 }
 
 func neededBy(pods []*tide.Pod) Cause {
@@ -258,9 +257,9 @@ func pruneNodes(c *cluster, chosen []*candidate) []*candidate {
 		if !freeElsewhere.Covers(requests) {
 			continue
 		}
-		rest := filter(kept, func(other *candidate) bool { return other != cand })
-		others := make([]*node, len(rest))
-		for i, other := range rest {
+		remaining := filter(kept, func(other *candidate) bool { return other != cand })
+		others := make([]*node, len(remaining))
+		for i, other := range remaining {
 			others[i] = other.node
 		}
 		c.fork()
@@ -268,7 +267,7 @@ func pruneNodes(c *cluster, chosen []*candidate) []*candidate {
 		unneeded := newFirstFit(others).placeInOrder(c, pods) == nil
 		c.commitIf(unneeded)
 		if unneeded {
-			kept, free = rest, freeElsewhere.Minus(requests)
+			kept, free = remaining, freeElsewhere.Minus(requests)
 		}
 	}
 	return kept

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -65,7 +66,7 @@ func (c *cluster) isMoving(pod *tide.Pod) bool {
 	return pod.Moving && pod.Workload != "" && c.ownerOf(pod).Deployment != nil && c.ownerOf(pod).ReplicaSet == nil
 }
 
-func (d *deployment) size() int { return int(*cmp.Or(d.Spec.Replicas, new(int32(1)))) }
+func (d *deployment) size() int { return int(ptr.Deref(d.Spec.Replicas, 1)) }
 
 func hasNode(pod *tide.Pod) bool { return pod.Spec.NodeName != "" }
 
@@ -73,6 +74,11 @@ func hasNode(pod *tide.Pod) bool { return pod.Spec.NodeName != "" }
 func (d *deployment) replacements() (created, bound int) {
 	surplus := func(own int) int { return min(max(own+len(d.moving)-d.size(), 0), len(d.moving)) }
 	return surplus(len(d.own)), surplus(len(filter(d.own, hasNode)))
+}
+
+// evicted counts the moving pods that the plan evicts.
+func (d *deployment) evicted(c *cluster) int {
+	return len(filter(d.moving, func(old *tide.Pod) bool { return c.node(old.Spec.NodeName).evicts(old) }))
 }
 
 // progress says how far a moving pod's replacement has come. The oldest move is credited first.
@@ -108,7 +114,7 @@ func (c *cluster) hasReplacement(pod *tide.Pod) bool {
 func whyNotReplace(c *cluster, pod *tide.Pod, p *pool) Cause {
 	d, owner := c.deploymentOf(pod), c.ownerOf(pod)
 	if budgets := c.budgets.of(pod); len(budgets) > 0 {
-		// Without moveLoneReplicas, only its budget's leave moves a lone replica.
+		// Without moveLoneReplicas, a lone replica moves only if its PodDisruptionBudget allows a disruption.
 		if isLone(c, pod) && !p.MoveLoneReplicas || !budgets[0].met() {
 			if cause := whyBudgetRefuses(c, pod); !cause.None() {
 				return cause
@@ -118,8 +124,7 @@ func whyNotReplace(c *cluster, pod *tide.Pod, p *pool) Cause {
 	others := filter(d.service.moves, func(m *move) bool {
 		return m.ReplaceFirst && m.pod != nil && m.pod != pod && !m.pod.Moving && c.ownerOf(m.pod).Deployment == d.Deployment
 	})
-	inFlight := len(others) + len(
-		filter(d.moving, func(old *tide.Pod) bool { return !c.node(old.Spec.NodeName).evicts(old) }))
+	inFlight := len(others) + len(d.moving) - d.evicted(c)
 	surge, _ := workload.Pace(d.Deployment)
 	switch {
 	case pod.Coupled && inFlight > 0:
@@ -139,21 +144,21 @@ func whyNotReplace(c *cluster, pod *tide.Pod, p *pool) Cause {
 // quotaInTheWay reports whether a ResourceQuota admits the replacement only once the pod has gone. If not, it
 // may say that the replacement must wait for room in one.
 func quotaInTheWay(c *cluster, pod *tide.Pod) (full bool, busy Cause) {
-	settled := func(yield func(*corev1.Pod) bool) {
-		for _, other := range c.podsIn(pod.Namespace) {
+	steadyPods := func(yield func(*corev1.Pod) bool) {
+		for _, other := range c.podsInNamespace(pod.Namespace) {
 			if other.DeletionTimestamp == nil && !other.Moving && !yield(other.Pod) {
 				return
 			}
 		}
 	}
-	room, quota := c.index().QuotaRoom(pod.Pod, c.startedReplacements[pod.Namespace], settled)
+	room, quota := c.index().QuotaRoom(pod.Pod, c.startedReplacements[pod.Namespace], steadyPods)
 	if room == workload.QuotaBusy {
 		busy = becausePod(pod, ReasonAwaitsItsTurn, "waits for room in ResourceQuota %s", quota)
 	}
 	return room == workload.QuotaFull, busy
 }
 
-func (c *cluster) podsIn(namespace string) []*tide.Pod {
+func (c *cluster) podsInNamespace(namespace string) []*tide.Pod {
 	x := c.index()
 	if x.byNamespace == nil {
 		x.byNamespace = map[string][]*tide.Pod{}
@@ -206,9 +211,8 @@ func mayGo(c *cluster, d *deployment, pod *tide.Pod) (bool, time.Time) {
 		return available >= max(d.size()-unavailable, min(d.size(), 1)), next
 	}
 	_, bound := d.replacements()
-	gone := len(filter(d.moving, func(old *tide.Pod) bool { return c.node(old.Spec.NodeName).evicts(old) }))
 	available, next := c.available(filter(c.serving(d.own, d.moving), func(other *tide.Pod) bool { return other != pod }))
-	return bound > gone && (available >= d.wantAvailable() || !pod.Ready), next
+	return bound > d.evicted(c) && (available >= d.wantAvailable() || !pod.Ready), next
 }
 
 // finishReplacements evicts the moving pods whose replacements are available. It does so even after the drain
@@ -235,9 +239,7 @@ func finishReplacements(c *cluster) []Decision {
 		if n.next.State == tide.Lending {
 			set(c, &n.next.Drain.Evicted, true)
 		}
-		e := Eviction{Pod: pod, Reason: ReasonLend}
-		e.Message = fmt.Sprintf("Evicted from %s, which is being lent to batch work, now that its replacement is ready",
-			n.Name)
+		e := Eviction{Pod: pod, Reason: ReasonLend, Message: "Evicted from " + n.Name + " now that its replacement is ready"}
 		d.service.requireReady(c, &e, d.service.size)
 		decisions = append(decisions, c.evict(n, e))
 	}
@@ -279,7 +281,8 @@ func mustUndo(c *cluster, pod *tide.Pod) bool {
 // server still refuses. If not yet, it returns when that may be so.
 func evictionRefused(c *cluster, d *deployment, pod *tide.Pod) (bool, time.Time) {
 	_, refused := c.Refusals[pod.UID]
-	if ready, _ := mayGo(c, d, pod); !ready || !refused && whyBudgetRefuses(c, pod).None() {
+	ready, _ := mayGo(c, d, pod)
+	if !ready || !refused && whyBudgetRefuses(c, pod).None() {
 		return false, time.Time{}
 	}
 	since := cmp.Or(d.service.moveOf(pod), &move{}).Since
@@ -288,8 +291,7 @@ func evictionRefused(c *cluster, d *deployment, pod *tide.Pod) (bool, time.Time)
 	}
 	// The wait also covers a budget whose status lags, or that another move has just spent.
 	until := since.Add(evictionPatience)
-	return c.reached(until) &&
-		!slices.ContainsFunc(d.moving, func(old *tide.Pod) bool { return c.node(old.Spec.NodeName).evicts(old) }), until
+	return c.reached(until) && d.evicted(c) == 0, until
 }
 
 // undoReplacements hands back the moving pods of nodes that are not being drained any more.
@@ -312,15 +314,16 @@ func undoReplacements(c *cluster) []Decision {
 		}
 		d, rs := c.deploymentOf(pod), sourceOf(c, pod)
 		siblings := filter(d.own, func(other *tide.Pod) bool { return other.Workload == rs.UID })
-		notReady := int(*cmp.Or(rs.Spec.Replicas, new(int32(1)))) - len(
-			filter(siblings, func(other *tide.Pod) bool { return other.Ready }))
+		ready := filter(siblings, func(other *tide.Pod) bool { return other.Ready })
+		notReady := int(ptr.Deref(rs.Spec.Replicas, 1)) - len(ready)
 		if notReady <= dropped[rs] && !mustUndo(c, pod) {
 			_, until := evictionRefused(c, d, pod)
 			wait := becausePod(pod, ReasonAwaitsReplacement, "has a ready replacement, so its move is finished and not undone")
 			decisions = append(decisions, Decision{Node: n.Node, Pod: pod, Cause: wait.until(until)})
 			continue
 		}
-		if created, _ := d.replacements(); dropped[rs] < min(created, len(siblings)) {
+		created, _ := d.replacements()
+		if dropped[rs] < min(created, len(siblings)) {
 			decisions = append(decisions, c.updatePod(n, deleteFirst(siblings[dropped[rs]])))
 		}
 		dropped[rs]++
@@ -337,7 +340,7 @@ func deleteFirst(pod *tide.Pod) PodUpdate {
 	return PodUpdate{Pod: pod, Update: tide.WithAnnotation(pod.Pod, corev1.PodDeletionCost, strconv.Itoa(math.MinInt32+1))}
 }
 
-// checkReplacement holds a moving pod of a Lending node against its expected outcome. It returns a miss, or
+// checkReplacement compares a moving pod of a Lending node with its expected outcome. It returns a miss, or
 // else when to look again.
 func checkReplacement(c *cluster, m *move) (miss Cause, until time.Time) {
 	d := c.deploymentOf(m.pod)

@@ -24,8 +24,8 @@ func openOnlineNodes(c *cluster) []*node {
 		if n.pool == nil || n.next.Reserve == tide.OnlineSide {
 			preference[n.index] += 2
 		}
-		if n.pool != nil && (n.Record.State != tide.Online || n.hasBackfill() || c.settling(n)) {
-			c.setView(n, c.preview(n, tide.Online, c.yields(n)))
+		if n.pool != nil && (n.Record.State != tide.Online || n.hasBackfill() || c.justReclaimed(n)) {
+			c.setView(n, c.preview(n, tide.Online, c.evictableBackfill(n)))
 		}
 	}
 	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(preference[b.index], preference[a.index]) })
@@ -60,14 +60,20 @@ func placeOnComingRoom(c *cluster, waiting []*podSet, room *firstFit) []Decision
 	c.revert()
 	replay(c, placements, waiting)
 
-	decisions := describe(placements, ReasonRoomOnItsWay, "terminating pods are making room for it on node %s")
+	decisions := describe(placements, ReasonRoomOnItsWay, roomOnceOthersAreBack)
 	for i, p := range placements {
-		if p.node.next.State == tide.Reclaiming {
+		switch {
+		case p.node.next.State == tide.Reclaiming:
 			decisions[i].Cause = beingReclaimed(p.node)
+		case len(p.node.TerminatingPods) > 0 || p.node.pool != nil && slices.ContainsFunc(p.node.OfflinePods, p.node.stray):
+			decisions[i].Cause = because(ReasonRoomOnItsWay, "terminating pods are making room for it on node %s", p.node.Name)
 		}
 	}
 	return decisions
 }
+
+// roomOnceOthersAreBack describes a coupled pod that its rules keep off a node with room for now.
+const roomOnceOthersAreBack = "node %s has room for it, once the pods on which its rules depend have theirs"
 
 func (c *cluster) bringsRoomBack(n *node) bool { return n.Usable && n.pool != nil && c.comingBack(n) }
 
@@ -95,9 +101,9 @@ func (c *cluster) afterTerminations(n *node) *tide.Node {
 			return n.without(soon)
 		}
 	case n.next.State == tide.Online && !n.pressured:
-		going := func(pod *tide.Pod) bool { return soon(pod) || n.stray(pod) && !c.stays(pod) }
+		going := func(pod *tide.Pod) bool { return soon(pod) || n.stray(pod) && !c.unstoppable(pod) }
 		if slices.ContainsFunc(n.TerminatingPods, going) || slices.ContainsFunc(n.OfflinePods, going) {
-			return c.preview(n, tide.Online, func(pod *tide.Pod) bool { return going(pod) || c.yields(n)(pod) })
+			return c.preview(n, tide.Online, func(pod *tide.Pod) bool { return going(pod) || c.evictableBackfill(n)(pod) })
 		}
 	}
 	return nil

@@ -31,17 +31,17 @@ func expectToServe(c *cluster, n *node, pods []*tide.Pod) {
 
 // checkReclaims takes out of the demand the pods for which a reclaim was in vain.
 func checkReclaims(c *cluster, waiting []*podSet) []Decision {
-	witnesses := filter(c.nodes, func(n *node) bool { return n.pool != nil && len(n.next.Serves)+len(n.next.Rests) > 0 })
+	nodes := filter(c.nodes, func(n *node) bool { return n.pool != nil && len(n.next.Serves)+len(n.next.Rests) > 0 })
 	var decisions []Decision
 	for _, ps := range unplaced(waiting) {
-		rest, n := shapeRest(c, ps.sample.Shape, witnesses)
-		if missed := reclaimedInVain(c, ps.sample.Shape, witnesses); len(missed) > 0 {
+		rest, n := shapeRest(c, ps.sample.Shape, nodes)
+		if missed := reclaimedInVain(c, ps.sample.Shape, nodes); len(missed) > 0 {
 			n = missed[0]
 			rest = tide.Rest{
 				Shape: ps.sample.Shape, Since: c.now, Until: c.now.Add(backoff(firstShapeRest, lastShapeRest, rest.Failures)),
 				Failures: rest.Failures + 1, Reason: string(ReasonReclaimedInVain),
 				Cause: "node " + n.Name + " was reclaimed for pod " + ps.sample.Key() + ", which does not fit it after all" +
-					refusals(c, ps.sample, missed[:1], func(n *node) *tide.Node { return n.view }),
+					filterMessages(c, ps.sample, missed[:1], func(n *node) *tide.Node { return n.view }),
 			}
 			addRest(c, n, rest)
 			for _, other := range missed {
@@ -63,14 +63,14 @@ func checkReclaims(c *cluster, waiting []*podSet) []Decision {
 
 // reclaimedInVain returns the nodes that have just come back for a shape and serve no pod at all. A node whose room
 // other services took has done its job.
-func reclaimedInVain(c *cluster, shape tide.Shape, witnesses []*node) []*node {
+func reclaimedInVain(c *cluster, shape tide.Shape, nodes []*node) []*node {
 	var missed []*node
-	for _, n := range witnesses {
+	for _, n := range nodes {
 		switch {
 		case !slices.Contains(n.next.Serves, shape):
 		case c.comingBack(n):
 			return nil // pods that are spread may need all their nodes before any can start
-		case c.settling(n) && n.Usable && !n.pressured && !n.Runs(tide.OnlineSide) && len(n.placed) == 0:
+		case c.justReclaimed(n) && n.Usable && !n.pressured && !n.Runs(tide.OnlineSide) && len(n.placed) == 0:
 			missed = append(missed, n)
 		}
 	}
@@ -78,8 +78,8 @@ func reclaimedInVain(c *cluster, shape tide.Shape, witnesses []*node) []*node {
 }
 
 // shapeRest returns the latest rest of a shape with its node, unless such a pod has been given a node since.
-func shapeRest(c *cluster, shape tide.Shape, witnesses []*node) (latest tide.Rest, on *node) {
-	for _, n := range witnesses {
+func shapeRest(c *cluster, shape tide.Shape, nodes []*node) (latest tide.Rest, on *node) {
+	for _, n := range nodes {
 		for _, rest := range n.next.Rests {
 			if rest.Shape == shape && rest.Since.After(latest.Since) {
 				latest, on = rest, n

@@ -127,7 +127,7 @@ func indexServices(c *cluster) *serviceIndex {
 		x.addRecord(n)
 	}
 	for _, s := range x.byName {
-		s.settleSize()
+		s.computeSize()
 	}
 	return x
 }
@@ -188,7 +188,7 @@ func (x *serviceIndex) addRecord(n *node) {
 	}
 }
 
-func (s *service) settleSize() {
+func (s *service) computeSize() {
 	slices.SortStableFunc(s.moves, func(a, b *move) int { return a.Since.Compare(b.Since) })
 	if s.sized {
 		s.size *= s.podsPerReplica()

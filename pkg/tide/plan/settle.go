@@ -12,12 +12,12 @@ import (
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
-// This file plays plans on a copy of the cluster until it is at rest. Dry runs and kubectl tide assess both do so.
+// This file repeats plans on a copy of the cluster until nothing changes. Dry runs and kubectl tide assess both do so.
 
-// maxRounds ends a play that does not come to rest. One that does takes about four.
+// maxRounds ends plans that do not converge. Those that do take about four.
 const maxRounds = 12
 
-// Settled is a cluster at rest.
+// Settled is a cluster in its steady state.
 type Settled struct {
 	Snapshot
 	// Plan is the last, and says why each node stays as it is.
@@ -42,7 +42,7 @@ func Settle(s Snapshot, start func([]*tide.Node) Trial, now time.Time) Settled {
 	settled, stopped := Settled{Snapshot: s}, sets.New[types.UID]()
 	for range maxRounds {
 		c := newCluster(new(settled.Snapshot), start(settled.Nodes), now)
-		c.thorough = true
+		c.settling = true
 		settled.Plan = decide(c)
 		r := carryOut(c)
 		if !r.changed {

@@ -11,13 +11,13 @@ import (
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
-// A workload that was shed from hogNodes nodes within hogMemory would only overload the next one
+// A workload that was shed from overloadedNodes nodes within overloadMemory would only overload the next one
 // too. It is left alone for firstBackoff, and twice as long for each further node.
 const (
-	hogNodes     = 3
-	hogMemory    = 15 * time.Minute
-	firstBackoff = 30 * time.Second
-	lastBackoff  = 5 * time.Minute
+	overloadedNodes = 3
+	overloadMemory  = 15 * time.Minute
+	firstBackoff    = 30 * time.Second
+	lastBackoff     = 5 * time.Minute
 )
 
 // shed answers each fresh pressure report once, so a dead agent causes no further evictions.
@@ -121,12 +121,12 @@ func whyBackedOff(c *cluster, n *node, pod *tide.Pod) Cause {
 	var last time.Time
 	for _, other := range c.nodes {
 		shed := other.Record.Shed
-		if c.now.Sub(shed.Report) < hogMemory && slices.Contains(shed.Workloads, pod.Workload) {
+		if c.now.Sub(shed.Report) < overloadMemory && slices.Contains(shed.Workloads, pod.Workload) {
 			nodes, last = nodes+1, later(last, shed.Report)
 		}
 	}
-	until := last.Add(backoff(firstBackoff, lastBackoff, nodes-hogNodes))
-	if nodes < hogNodes || c.reached(until) {
+	until := last.Add(backoff(firstBackoff, lastBackoff, nodes-overloadedNodes))
+	if nodes < overloadedNodes || c.reached(until) {
 		return Cause{}
 	}
 	return because(ReasonPressureBackOff, "its workload overloads each node that it reaches").until(until)

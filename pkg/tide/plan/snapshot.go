@@ -27,12 +27,14 @@ type Snapshot struct {
 	Workloads *workload.Objects
 	// GangMinimums say how many pods a gang needs. One that is not listed needs all that it has.
 	GangMinimums map[tide.Group]int
-	// Succeeded counts the pods of each gang that have.
+	// Succeeded counts each gang's pods in the phase Succeeded.
 	Succeeded map[tide.Group]int
 	// Jobs are the Kueue Workloads that want a pool or run on it, in the order in which they are served.
 	Jobs []*Job
 	// Surplus is each pool's Outlook.Surplus from the plan before.
 	Surplus map[string]Surplus
+	// Deferred is the Plan.Deferred of the plan before.
+	Deferred sets.Set[string]
 	// Forecasts are by pool name.
 	Forecasts map[string]Forecast
 	// Unwritable names nodes that have just refused a write. Others are chosen instead.

@@ -11,6 +11,7 @@ import (
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/plantest"
 )
 
@@ -53,5 +54,35 @@ func TestASpreadTakesNodesOnlyInTheZoneThatLacksRoom(t *testing.T) {
 	slices.Sort(taken)
 	if diff := cmp.Diff([]string{"a1", "b1", "c1"}, taken); diff != "" {
 		t.Errorf("nodes being reclaimed (-want +got):\n%s", diff)
+	}
+}
+
+// The fullest node is in the old pod's zone, so it fits only once that has gone. The other place is surplus.
+func TestTheOnlyPlaceForAReplacementIsNotAvoidedAsSurplus(t *testing.T) {
+	w := plantest.New()
+	tideSpec(w).DrainWhen = v1alpha1.DrainAlways
+	w.AddNodes(tide.Lending, 8, "a1")
+	w.AddNodes(tide.Online, 8, "a2", "b1", "c1")
+	for name := range w.Nodes {
+		w.EditNode(name, func(n *corev1.Node) { n.Labels[corev1.LabelTopologyZone] = name[:1] })
+	}
+	web := online("web", "1")
+	web.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+			TopologyKey: corev1.LabelTopologyZone, LabelSelector: &metav1.LabelSelector{MatchLabels: web.Labels},
+		}},
+	}}
+	old := w.AddDeployment(web, "a1", "b1")[0]
+	w.AddDeployment(online("api", "1"), "a2", "a2", "a2", "b1", "c1")
+
+	planAndMark(t, w) // the taints
+	var said []plan.Reason
+	for _, d := range planAndMark(t, w).Decisions {
+		if d.Pod != nil && d.Pod.Name == old {
+			said = append(said, d.Reason)
+		}
+	}
+	if !slices.Equal(said, []plan.Reason{plan.ReasonReplacing}) || tide.RecordOf(w.Nodes["c1"]).Avoid {
+		t.Errorf("the plan says %v of the pod, and its place has the record %+v", said, tide.RecordOf(w.Nodes["c1"]))
 	}
 }

@@ -134,3 +134,20 @@ func TestCordoningAReserveLetsKarpenterReplaceIt(t *testing.T) {
 		t.Errorf("nodes kept from Karpenter: %v, and after the cordon %v", before, after)
 	}
 }
+
+func TestADrainThatIsCalledOffMakesRoomForDisplacedPodsToo(t *testing.T) {
+	check(t, func(w *world) {
+		w.AddNodes(tide.Lending, 4, "draining")
+		w.AddNodes(tide.Online, 4, "cordoned")
+		w.AddNodes(tide.Offline, 4, "lent")
+		w.EditNode("cordoned", func(n *corev1.Node) { n.Spec.Unschedulable = true })
+		w.AddPods(offline("batch", "4"), "lent")
+		w.AddPods(online("api", "1"), "")
+	}, map[string]claim{
+		"that fit": {func(w *world) { w.AddPods(online("web", "3"), "cordoned") }, []string{"draining Online"}},
+		"and not for more": {
+			func(w *world) { w.AddPods(online("web", "4"), "cordoned") },
+			[]string{"draining Online", "lent Reclaiming", "lent evicts batch"},
+		},
+	})
+}

@@ -73,15 +73,15 @@ func breaksConstraints(c *cluster, d *deployment, m *move) bool {
 	})
 }
 
-// places is where a coupled pod's replacement could go while the pod still runs.
-type places struct {
+// coupledFit is where a coupled pod's replacement could go while the pod still runs.
+type coupledFit struct {
 	// good fit with the old pod and without it. wrong fit only with it, as when it props up its zone's count.
 	good, wrong []*node
 	// inTheWay is true if no node is good, and some would be once the old pod has gone.
 	inTheWay bool
 }
 
-func coupledPlaces(c *cluster, pod *tide.Pod, from *node, room *firstFit) places {
+func coupledPlaces(c *cluster, pod *tide.Pod, from *node, room *firstFit) coupledFit {
 	replacement := c.replacementOf(pod)
 	fitting := func(gone func(*tide.Pod) bool) []*node {
 		c.fork()
@@ -92,7 +92,7 @@ func coupledPlaces(c *cluster, pod *tide.Pod, from *node, room *firstFit) places
 		return filter(room.nodes, func(n *node) bool { return n != from && !n.vacated && fits(n) })
 	}
 	after := sets.New(fitting(func(other *tide.Pod) bool { return other == pod })...)
-	var p places
+	var p coupledFit
 	for _, n := range fitting(func(*tide.Pod) bool { return false }) {
 		if after.Has(n) {
 			p.good = append(p.good, n)
@@ -166,18 +166,37 @@ type steering struct{ avoided, places sets.Set[*node] }
 
 func newSteering() steering { return steering{sets.New[*node](), sets.New[*node]()} }
 
-// admit adds a move if it can go with the others. It takes nil for a place that is not known.
-func (st steering) admit(c *cluster, place *node, wrong []*node) bool {
-	wrong = filter(wrong, func(n *node) bool { return n.pool != nil && !n.pool.DryRun && !c.Unwritable.Has(n.Name) })
-	if st.avoided.Has(place) || st.places.HasAny(wrong...) || slices.Contains(wrong, place) {
-		return false
+// route is where a replacement is meant to go, and where it must not. place is nil if it is not known.
+type route struct {
+	place *node
+	avoid []*node
+}
+
+// newRoute leaves out the nodes that cannot be tainted.
+func newRoute(c *cluster, place *node, wrong []*node) route {
+	taintable := func(n *node) bool { return n.pool != nil && !n.pool.DryRun && !c.Unwritable.Has(n.Name) }
+	return route{place, filter(wrong, taintable)}
+}
+
+// tainted reports whether the nodes have the route's taints, which is one plan after add at the earliest.
+func (r route) tainted() bool {
+	return (r.place == nil || !r.place.Record.Avoid) &&
+		!slices.ContainsFunc(r.avoid, func(n *node) bool { return !n.Record.Avoid })
+}
+
+// conflicts reports whether the route cannot be taken together with the others.
+func (st steering) conflicts(r route) bool {
+	return st.avoided.Has(r.place) || st.places.HasAny(r.avoid...) || slices.Contains(r.avoid, r.place)
+}
+
+// add taints the nodes to avoid, and keeps the place from being drained or avoided as surplus.
+func (st steering) add(c *cluster, r route) {
+	if r.place != nil {
+		st.places.Insert(r.place)
+		set(c, &r.place.expectsReplacement, true)
 	}
-	st.places.Insert(place)
-	for _, n := range wrong {
+	for _, n := range r.avoid {
 		st.avoided.Insert(n)
 		set(c, &n.next.Avoid, true)
 	}
-	// The move begins once the taints are there, which is in the next plan at the earliest.
-	return (place == nil || !place.Record.Avoid) &&
-		!slices.ContainsFunc(wrong, func(n *node) bool { return !n.Record.Avoid })
 }

@@ -12,8 +12,9 @@ import (
 // longestQueue is how long past its grace a reclaim may be thought to wait behind others.
 const longestQueue = 2 * time.Minute
 
-// Stuck reports whether a Reclaiming node waits only for offline pods that should have gone by now, so
-// that nothing more can be done for it.
+// Stuck reports whether a Reclaiming node waits only for offline pods that should have gone by now.
+//
+// Deprecated: look for ReasonReclaimStuck in Plan.ForNode, which also knows of refused writes.
 func Stuck(n *tide.Node, now time.Time) bool {
 	pods := filter(n.Pods, isOffline)
 	return n.Record.State == tide.Reclaiming && len(pods) > 0 &&
@@ -44,8 +45,10 @@ func whyStuck(c *cluster, n *node, p *pool) Cause {
 	return Cause{}
 }
 
-// stays reports whether an offline pod on an online node has outlasted all that can be done to stop it.
-func (c *cluster) stays(pod *tide.Pod) bool { return pod.Stuck(c.now) || c.Refusals[pod.UID].Final }
+// unstoppable reports whether an offline pod on an online node has outlasted all that can be done to stop it.
+func (c *cluster) unstoppable(pod *tide.Pod) bool {
+	return pod.Stuck(c.now) || c.Refusals[pod.UID].Final
+}
 
 // queued reports whether other reclaims keep ending. One that is late then waits behind them for a
 // busy API server, and taking more nodes would only lengthen that queue.
@@ -72,15 +75,15 @@ func waitedFor(pod *tide.Pod, n *node) bool { return !pod.CreationTimestamp.Afte
 func giveUpOnStuckFallbacks(c *cluster, waiting []*podSet) []Decision {
 	var decisions []Decision
 	for _, n := range stuckNodes(c, c.nodes, true) {
-		older := podSetsOf(filter(podsIn(waiting), func(pod *tide.Pod) bool { return waitedFor(pod, n) }), c.unit)
+		older := podSetsOf(filter(podsOf(waiting), func(pod *tide.Pod) bool { return waitedFor(pod, n) }), c.unit)
 		c.fork()
 		c.setView(n, c.reclaimed(n))
-		held := c.fill(n, older)
+		fitting := c.fill(n, older)
 		c.revert()
-		c.withdraw(waiting, held)
+		c.withdraw(waiting, fitting)
 		cause := because(ReasonReclaimStuck, "two nodes were taken for it and no third is: %s",
 			whyStuck(c, n, n.pool).Message)
-		for _, pod := range held {
+		for _, pod := range fitting {
 			decisions = append(decisions, Decision{Node: n.Node, Pod: pod, Cause: cause})
 		}
 	}

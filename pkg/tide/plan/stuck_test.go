@@ -12,11 +12,15 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/plan/plantest"
 )
 
+func decide(t *testing.T, s plan.Snapshot, now time.Time) plan.Plan {
+	t.Helper()
+	return plan.Decide(s, plantest.Filters(t).Start(t.Context(), s.Nodes), now)
+}
+
 // planAndMark makes a plan, and writes its node updates to the world.
 func planAndMark(t *testing.T, w *world) plan.Plan {
 	t.Helper()
-	s := w.Snapshot()
-	p := plan.Decide(s, plantest.Filters(t).Start(t.Context(), s.Nodes), w.Now)
+	p := decide(t, w.Snapshot(), w.Now)
 	for _, step := range p.Steps {
 		if step.Update != nil {
 			w.PutNode(step.Update)

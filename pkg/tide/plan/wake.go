@@ -53,7 +53,7 @@ func memberDeadlines(n *node) []time.Time {
 	case tide.Online:
 		times = append(times, n.next.Since.Add(n.pool.LendAfter))
 		if n.next.Reason == string(ReasonReclaimed) {
-			times = append(times, n.next.Since.Add(settleTime))
+			times = append(times, n.next.Since.Add(warmUpTime))
 		}
 	case tide.Offline:
 	}

@@ -9,18 +9,21 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/internal/sandbox"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/fit"
 	"tidegate.dev/tidegate/pkg/tide/plan"
+	"tidegate.dev/tidegate/pkg/tide/workload"
 )
 
 // World holds objects by name. They are replaced, never changed, so that a Clone is a stale view.
@@ -31,7 +34,9 @@ type World struct {
 	Pods  map[string]*corev1.Pod
 	// MinAvailable holds the budget of each app that has one.
 	MinAvailable map[string]int32
-	serial       int
+	// Workloads is nil until a Deployment is added.
+	Workloads *workload.Objects
+	serial    int
 }
 
 // New returns a world with one pool, "main", that has no reserves or headroom and lends at once.
@@ -124,6 +129,25 @@ func (w *World) AddPods(template corev1.PodTemplateSpec, nodes ...string) (names
 	return names
 }
 
+// AddDeployment is AddPods under a Deployment and its ReplicaSet.
+func (w *World) AddDeployment(template corev1.PodTemplateSpec, nodes ...string) (names []string) {
+	d := sandbox.Deployment(metav1.NamespaceDefault, int32(len(nodes)), template)
+	d.UID = types.UID("deployment-" + d.Name)
+	rs := &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: d.Name, UID: types.UID(d.Name)},
+		Spec:       appsv1.ReplicaSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: template},
+	}
+	apps := appsv1.SchemeGroupVersion
+	rs.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(d, apps.WithKind("Deployment"))}
+	template.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(rs, apps.WithKind("ReplicaSet"))}
+
+	workloads := ptr.Deref(w.Workloads, workload.Objects{})
+	workloads.Deployments = append(slices.Clip(workloads.Deployments), d)
+	workloads.ReplicaSets = append(slices.Clip(workloads.ReplicaSets), rs)
+	w.Workloads = &workloads
+	return w.AddPods(template, nodes...)
+}
+
 // Ready counts an app's ready pods.
 func (w *World) Ready(app string) (n int32) {
 	for _, pod := range w.Pods {
@@ -136,7 +160,7 @@ func (w *World) Ready(app string) (n int32) {
 
 // Snapshot digests the world as the controller would, with any further pools.
 func (w *World) Snapshot(others ...*tide.Pool) plan.Snapshot {
-	s := plan.Snapshot{Pools: append(tide.Pools{tide.Resolve(w.Spec)}, others...)}
+	s := plan.Snapshot{Pools: append(tide.Pools{tide.Resolve(w.Spec)}, others...), Workloads: w.Workloads}
 	byNode := map[string][]*tide.Pod{}
 	for _, name := range slices.Sorted(maps.Keys(w.Pods)) {
 		pod := w.Pods[name]
