@@ -80,7 +80,7 @@ func TestAnUntriedOfflinePodIsToldOfAReclaimThatHoldsIt(t *testing.T) {
 
 func TestAPodThatOnlyWaitsItsTurnIsNotBlamed(t *testing.T) {
 	w := plantest.New()
-	w.Spec.Spec.Tide.Paused = true
+	w.Spec.Spec.Tide.Headroom = new(intstr.FromInt32(1))
 	w.AddNodes(tide.Online, 4, "a", "b")
 	w.AddPods(sandbox.OnlinePod("web", "1"), "a", "a", "b", "b")
 	record := tide.RecordOf(w.Nodes["b"])

@@ -41,10 +41,11 @@ func podNames(pods []corev1.Pod) (names []string) {
 func TestMemoryPressureShedsTheFewestPods(t *testing.T) {
 	r := shared(t)
 	node, m := r.AddNodes(1, 4)[0].Name, r.NewMachine()
-	r.AddPool("0", "0", quickMarks)
+	r.AddPool("0", "0", quickMarks, graceOf(time.Hour))
 	r.AwaitSides(0, 1)
+	// The shed pod stays for as long as the machine shows its memory, as a real one would.
 	for name, size := range map[string]int64{"a": 2 << 30, "hog": 8 << 30, "b": 2 << 30} {
-		m.SetPod(r.Run(name, node, r.Offline("batch", "1")), size)
+		m.SetPod(r.Run(name, node, takesAnHourToStop(r.Offline("batch", "1"))), size)
 	}
 	config := filepath.Join(t.TempDir(), "config.yaml")
 	r.WriteFile(config, "reportedPods: 2")
@@ -55,12 +56,12 @@ func TestMemoryPressureShedsTheFewestPods(t *testing.T) {
 	r.Until("the agent sees it", func() bool { return r.Metric(agent.MetricsAddress, "load_ratio", `"cpu"`) > 0.99 })
 	m.SetMemory(90)
 	awaitPressureTaint(r, node, corev1.TaintEffectNoSchedule)
-	m.SetMemory(75) // between the marks
 	report := tide.ReportOf(rig.Get[corev1.Node](r, node))
 	rig.Equal(r, "signals in the report", []tide.Signal{tide.Memory},
 		[]tide.Signal{report.Readings[len(report.Readings)-1].Signal})
 	rig.Equal(r, "pods in the report", 2, len(report.Pods))
 	r.Contains(r.AwaitEvent("hog", "EvictedForPressure"), "memory is at 90%")
+	m.SetMemory(75) // between the marks
 
 	t.Log("a bad edit of the config keeps the last good one")
 	valid := func() float64 { return r.Metric(agent.MetricsAddress, "tidegate_agent_config_valid") }
@@ -69,6 +70,10 @@ func TestMemoryPressureShedsTheFewestPods(t *testing.T) {
 	r.WriteFile(config, "sampleInterval: 200ms")
 	rig.Await(r, "config valid", 1, valid)
 
+	r.Until("a report from between the marks outlasts the cooldown", func() bool {
+		report := tide.ReportOf(rig.Get[corev1.Node](r, node))
+		return report == nil || !report.Over() && time.Since(report.Time) > 2*time.Second
+	})
 	rig.Equal(r, "the taint between the marks", corev1.TaintEffectNoSchedule,
 		r.TaintEffect(node, v1alpha1.TaintEvictOffline))
 	m.SetMemory(40)
@@ -86,15 +91,18 @@ func TestDeadAgentLeavesNoTaintAndNoEndlessEvictions(t *testing.T) {
 	awaitPressureTaint(r, node, corev1.TaintEffectPreferNoSchedule)
 	agent.Kill()
 
-	t.Log("the last report is aged, so that the test need not wait it out")
 	backfill := r.Offline("backfill", "1")
 	backfill.Spec.PriorityClassName = r.AddPriorityClass(-1)
+	awaitNextSecond(r)
+	r.Run("late", node, backfill)
+	r.Replan()
+
+	t.Log("the last report is aged, so that the test need not wait it out")
 	r.EditNode(node, func(stale *corev1.Node) {
 		report := tide.ReportOf(stale)
 		report.Time = time.Now().Add(2*time.Second - tide.ReportTTL)
 		*stale = *tide.WithReport(stale, report)
 	})
-	r.Run("late", node, backfill)
 	awaitPressureTaint(r, node, "")
 	r.AwaitReady("web", 1)
 	r.AwaitReady("backfill", 1)

@@ -31,12 +31,18 @@ func TestAWindowHasNodesBackBeforeTheLoad(t *testing.T) {
 
 	r.Patience = 2 * time.Minute // cron counts in minutes
 	r.AwaitSides(4, 1)
+	var forTheWindow int
 	for _, node := range r.Nodes() {
-		if record := tide.RecordOf(&node); strings.Contains(record.Cause, "window") &&
-			(record.Since.After(opens) || opens.Sub(record.Since) > 11*time.Second) {
+		record := tide.RecordOf(&node)
+		if !strings.Contains(record.Cause, "window") {
+			continue
+		}
+		forTheWindow++
+		if record.Since.After(opens) || opens.Sub(record.Since) > 11*time.Second {
 			t.Errorf("%s was back at %s, for a window that opens at %s", node.Name, record.Since, opens)
 		}
 	}
+	rig.Equal(r, "nodes that are back for the window", 3, forTheWindow)
 	web := r.Follow("web")
 	r.Deploy(4, r.Online("web", "4"))
 	r.AwaitReady("web", 4)

@@ -137,9 +137,11 @@ func TestAssessSaysWhatThePoolThenDoes(t *testing.T) {
 			rig.Equal(r, "the dry run's moves", live.Moves, int(would.Evictions))
 
 			r.Patch(r.Pool(), `{"spec":{"tide":{"dryRun":false}}}`)
-			r.Until("the pool is at rest", func() bool {
+			r.Until("the pool has lent all that it can", func() bool {
 				r.Replan()
-				return len(r.NodesIn(tide.Offline)) > 0 && r.Pool().Status.Counts.Lending+int32(len(r.NodesIn(tide.Lending))) == 0
+				status := r.Pool().Status
+				return status.Counts.Offline > 0 && status.Lendable.Cpu().IsZero() &&
+					status.Counts.Lending+int32(len(r.NodesIn(tide.Lending))) == 0
 			})
 			after := readyPods()
 			moved := len(slices.DeleteFunc(before, func(old corev1.Pod) bool {

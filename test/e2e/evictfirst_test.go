@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -50,6 +51,7 @@ func TestAServiceWhoseNewPodsAreRefusedIsNotWornDown(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := shared(t)
+			r.Patience = 90 * time.Second // the usual minute, on top of what the owner is given
 			r.AddNodes(8, 4)
 			template := r.Online("web", "1")
 			template.Spec.TerminationGracePeriodSeconds = new(int64(1)) // an owner is given this long, and 30 s

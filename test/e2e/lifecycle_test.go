@@ -70,8 +70,10 @@ func TestPoolLifeCycle(t *testing.T) {
 	rig.Await(r, "offline reserve", 2, func() int { return len(reserves().OfflineNodes) })
 	cordoned := rig.Get[corev1.Node](r, onlineReserve()[0])
 	r.Patch(cordoned, `{"spec":{"unschedulable":true}}`)
-	r.Until("another node is the reserve",
-		func() bool { return len(onlineReserve()) == 1 && onlineReserve()[0] != cordoned.Name })
+	r.Until("another node is the reserve", func() bool {
+		reserve := onlineReserve()
+		return len(reserve) == 1 && reserve[0] != cordoned.Name
+	})
 	r.AwaitSides(2, 4)
 	r.Patch(cordoned, `{"spec":{"unschedulable":false}}`)
 	r.AwaitSides(1, 5)

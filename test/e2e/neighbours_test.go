@@ -44,7 +44,7 @@ func TestTheExampleJobCompletesAfterAReclaim(t *testing.T) {
 	for _, pod := range r.Pods("train", tide.Ready) {
 		r.Patch(&pod, `{"metadata":{"annotations":{%q:"1ms"}}}`, sandbox.AnnotationRunFor)
 	}
-	r.Kubectl("wait", "job/train", "--for=condition=Complete")
+	r.Wait("job/train", "--for=condition=Complete")
 }
 
 // serveMetrics stands in for metrics-server: the pods that are asked for use so much memory between them.
@@ -93,7 +93,7 @@ metadata: {name: v1beta1.metrics.k8s.io}
 spec: {group: metrics.k8s.io, version: v1beta1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,
   service: {namespace: default, name: metrics, port: %d}}
 `, netip.MustParseAddrPort(server.Listener.Addr().String()).Port())))
-	r.Kubectl("wait", "apiservice/v1beta1.metrics.k8s.io", "--for=condition=Available")
+	r.Wait("apiservice/v1beta1.metrics.k8s.io", "--for=condition=Available")
 }
 
 func TestAnAutoscalerScalesAUnitedDeployment(t *testing.T) {

@@ -103,7 +103,7 @@ func TestTheTrainingExampleSavesOnNoticeAndResumes(t *testing.T) {
 		return cmd
 	}
 	r := &rig.Rig{T: t}
-	first := train("500")
+	first := train("1000000")
 	r.Must(first.Start())
 	r.Must(os.WriteFile(notice, []byte("2027-01-01T00:00:00Z"), 0o600))
 	saved := func() string {

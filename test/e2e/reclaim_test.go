@@ -164,7 +164,7 @@ func TestLosingAZoneReclaimsAtOnce(t *testing.T) {
 }
 
 func TestReclaimGraceIsOneDeadline(t *testing.T) {
-	const grace = 3 * time.Second
+	const grace = 6 * time.Second
 	r := shared(t)
 	r.AddNodes(3, 4)
 	slow := r.Offline("slow", "4")
@@ -182,16 +182,17 @@ func TestReclaimGraceIsOneDeadline(t *testing.T) {
 	start := time.Now()
 	r.Deploy(3, r.Online("web", "4"))
 	r.AwaitReady("web", 3)
-	if took := time.Since(start); took < grace/2 {
-		t.Errorf("a pod with a budget was gone after %s, and reclaimGrace is %s", took, grace)
-	}
 	rig.Equal(r, "pods stopped", 2, len(slowPods.Seen().Stopped)+len(guarded.Seen().Stopped))
 	for _, pod := range slowPods.Seen().Stopped {
-		if s := *pod.DeletionGracePeriodSeconds; s < 1 || s > 3 {
+		if s := *pod.DeletionGracePeriodSeconds; s < 1 || s > int64(grace.Seconds()) {
 			t.Errorf("the slow pod was given %d s", s)
 		}
 	}
 	for _, pod := range guarded.Seen().Stopped {
+		// A pod's times are whole seconds.
+		if after := tide.TerminatingSince(pod, time.Now()).Sub(start.Truncate(time.Second)); after < grace/2 {
+			t.Errorf("a pod with a budget was deleted after %s, and reclaimGrace is %s", after, grace)
+		}
 		rig.Equal(r, "reason of DisruptionTarget", "DeletionByTidegate", tide.Condition(pod, corev1.DisruptionTarget).Reason)
 	}
 }
@@ -199,10 +200,8 @@ func TestReclaimGraceIsOneDeadline(t *testing.T) {
 func TestLateBindsAreRepaired(t *testing.T) {
 	r := shared(t)
 	nodes := r.AddNodes(3, 4)
-	slow := r.Offline("batch", "3")
-	slow.Annotations[sandbox.AnnotationSlowToStop] = "true"
-	lendAll(r, 3, slow,
-		func(s *v1alpha1.TideNodePoolSpec) { s.Tide.ReclaimGrace = &metav1.Duration{Duration: 5 * time.Second} })
+	slow := takesAnHourToStop(r.Offline("batch", "3"))
+	lendAll(r, 3, slow, graceOf(time.Hour))
 	awaitNextSecond(r)
 	state := func(i int) func() tide.State {
 		return func() tide.State { return tide.RecordOf(rig.Get[corev1.Node](r, nodes[i].Name)).State }
@@ -218,11 +217,13 @@ func TestLateBindsAreRepaired(t *testing.T) {
 	late := r.Follow("late")
 	slow.Labels["app"] = "late"
 	pod := r.Run("during", nodes[1].Name, slow)
-	rig.Await(r, "state", tide.Online, state(1))
-	rig.Await(r, "late pods", 0, func() int { return len(r.Pods("late")) })
-	if s := *late.Seen().Stopped[pod.UID].DeletionGracePeriodSeconds; s > 5 {
+	r.Until("the late pod is evicted", func() bool { return late.Seen().Stopped[pod.UID] != nil })
+	if s := *late.Seen().Stopped[pod.UID].DeletionGracePeriodSeconds; s > 1 {
 		t.Errorf("the late pod was given %d s", s)
 	}
+	r.Patch(r.Pool(), `{"spec":{"tide":{"reclaimGrace":"1s"}}}`)
+	rig.Await(r, "state", tide.Online, state(1))
+	rig.Await(r, "late pods", 0, func() int { return len(r.Pods("late")) })
 	rig.Equal(r, "the online pod", web.UID, rig.Get[corev1.Pod](r, "web").UID)
 
 	t.Log("an online pod on a node that is Lending")

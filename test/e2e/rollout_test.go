@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -350,6 +351,7 @@ func TestRolloutSurvivesKillsAndSlowHooks(t *testing.T) {
 	awaitState(r, "slow5", 2, v1alpha1.StateInitializing)
 	r.Kubectl("delete", "tro/slow0", "--wait=false")
 	r.SetImage(ud, "deploymentTemplate", "v3")
+	r.Patience = 3 * time.Minute // the controller restarts at every state
 	var seen string
 	r.Until("the second run has succeeded", func() bool {
 		ro := rig.Get[v1alpha1.Rollout](r, "web")
@@ -361,7 +363,7 @@ func TestRolloutSurvivesKillsAndSlowHooks(t *testing.T) {
 	})
 	r.AwaitPods("web", rig.ByImage, counts{"v3": 4})
 	rig.Equal(r, "fewest serving, and pods made", [2]int{4, 8}, [2]int{web.Seen().LeastReady, web.Seen().Created})
-	r.Kubectl("wait", "tro/slow0", "--for=delete")
+	r.Wait("tro/slow0", "--for=delete")
 }
 
 func TestCanaryMetrics(t *testing.T) {

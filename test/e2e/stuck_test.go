@@ -69,7 +69,7 @@ func TestReclaimFromANamespaceThatIsBeingDeleted(t *testing.T) {
 
 func TestReclaimWhenAPolicyDeniesEvictions(t *testing.T) {
 	r := shared(t)
-	for _, node := range lentNodes(r, 3) {
+	for _, node := range lentNodes(r, 3, graceOf(10*time.Second)) { // an eviction has half of it to be answered
 		r.Run("guarded-"+node.Name, node.Name, r.Offline("guarded", "8"))
 		r.Run("plain-"+node.Name, node.Name, r.Offline("plain", "8"))
 	}
@@ -126,7 +126,7 @@ func TestANominationDoesNotOutliveItsNodesLoan(t *testing.T) {
 	web.Spec.SchedulerName = v1alpha1.SchedulerName
 	r.Run("web", "", web)
 	r.AwaitReady("web", 1)
-	rig.Equal(r, "the nomination", "", nomination())
+	rig.Await(r, "the nomination", "", nomination)
 }
 
 func TestANodeIsJudgedWithTheDaemonSetsThatWillArrive(t *testing.T) {
@@ -161,6 +161,7 @@ func TestANodeIsJudgedWithTheDaemonSetsThatWillArrive(t *testing.T) {
 			{LabelSelector: daemons.Spec.Selector, TopologyKey: corev1.LabelHostname},
 		},
 	}}
+	r.Patch(r.Pool(), `{"spec":{"tide":{"reclaimGrace":"1h"}}}`) // so that a slow kubelet does not pass for a stuck one
 	r.Run("web", "", web)
 	r.AwaitReady("web", 1)
 	rig.Equal(r, "batch pods stopped", 1, len(batch.Seen().Stopped))

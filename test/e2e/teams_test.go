@@ -39,20 +39,25 @@ func TestTheReportHasWhatWasUsedAndLostAcrossARestart(t *testing.T) {
 	r.Must(r.Controller.Restart())
 	r.Until("they have run for 40 s", func() bool { return time.Since(start) > 40*time.Second })
 	r.Deploy(2, r.Online("web", "16"))
-	want := 32 * batch.ReadyAt(0).Sub(start).Hours()
-
-	var report ledger.Report
-	r.Until("the loss is stored", func() bool {
-		r.Must(json.Unmarshal([]byte(r.Tide("report", "-o=json", team)), &report))
-		return len(report.Namespaces) > 0 && len(report.Namespaces[0].Lost) > 0
-	})
-	own := report.Namespaces[0]
-	rig.Equal(r, "namespace", r.Name, own.Name)
-	for what, got := range map[string]float64{"used": own.Used["cpu"], "lost": own.Lost["cpu"]} {
-		if t.Logf("%s: %.4f CPU hours of %.4f", what, got, want); math.Abs(got/want-1) > 0.1 {
-			t.Errorf("%s is off by more than 10%%", what)
-		}
+	r.AwaitReady("web", 2)
+	var want float64
+	for _, pod := range batch.Seen().Stopped {
+		bound := tide.Condition(pod, corev1.PodScheduled).LastTransitionTime.Time
+		want += 16 * tide.TerminatingSince(pod, time.Now()).Sub(bound).Hours()
 	}
+
+	var own ledger.NamespaceReport
+	near := func(got float64) bool { return math.Abs(got/want-1) <= 0.1 }
+	defer func() { t.Logf("used %.4f and lost %.4f CPU hours, of %.4f", own.Used["cpu"], own.Lost["cpu"], want) }()
+	r.Until("what was used and lost is stored, within 10%", func() bool {
+		var report ledger.Report
+		r.Must(json.Unmarshal([]byte(r.Tide("report", "-o=json", team)), &report))
+		if len(report.Namespaces) > 0 {
+			own = report.Namespaces[0]
+		}
+		return near(own.Used["cpu"]) && near(own.Lost["cpu"])
+	})
+	rig.Equal(r, "namespace", r.Name, own.Name)
 	r.Contains(r.Tide("report", "--price=cpu=1000"), "batch work kept")
 	r.Contains(r.Tide("report", "-o=csv"), ","+r.Name+",cpu,,,0.")
 	r.Contains(r.Tide("report", "-o=html"), `<rect class="lost"`)

@@ -38,7 +38,7 @@ func TestTideFollowsTheService(t *testing.T) {
 
 	t.Log("an idle pool writes nothing")
 	r.AwaitReady("batch", 20)
-	r.Kubectl("wait", "tnp/"+r.Name, "--for=condition=Ready", "--for=jsonpath={.status.counts.offline}=5")
+	r.Wait("tnp/"+r.Name, "--for=condition=Ready", "--for=jsonpath={.status.counts.offline}=5")
 	r.Replan()
 	status := r.Pool().Status
 	rig.Equal(r, "reserves",
@@ -48,17 +48,27 @@ func TestTideFollowsTheService(t *testing.T) {
 		status.TideNodes.Nodes)
 	rig.Equal(r, "lent CPU", "16", status.Lent.Cpu().String())
 	rig.Equal(r, "lent nodes in the metrics", 5, r.Metric(r.MetricsAddress, "tidegate_pool_nodes", `state="Offline"`))
-	writes, plans := r.Writes(), func() float64 { return r.Metric(r.MetricsAddress, "tidegate_plan_duration_seconds_count") }
-	for i := range 5 {
-		before := plans()
-		r.Patch(&r.Pods("batch")[0], `{"metadata":{"annotations":{"poke":"%d"}}}`, i)
-		r.Until("another plan", func() bool { return plans() > before })
+	plans := func() float64 { return r.Metric(r.MetricsAddress, "tidegate_plan_duration_seconds_count") }
+	ledgers := func() string {
+		return r.Kubectl("get", "tideledgers", "-o=jsonpath={.items[*].metadata.resourceVersion}")
 	}
-	rig.Equal(r, "writes", writes, r.Writes())
+	var writes float64
+	r.Until("five plans have passed between two of the ledger's saves", func() bool {
+		saved, earlier := ledgers(), r.Writes()
+		for range 5 {
+			before := plans()
+			r.Patch(&r.Pods("batch")[0], `{"metadata":{"annotations":{"poke":"%v"}}}`, before)
+			r.Until("another plan", func() bool { return plans() > before })
+		}
+		writes = r.Writes() - earlier
+		return ledgers() == saved
+	})
+	rig.Equal(r, "writes", 0, writes)
 }
 
 func TestDrainKeepsTheBudgetAndTheDaemons(t *testing.T) {
 	r := shared(t)
+	r.Patience = 3 * time.Minute // some thirty pods move, one at a time
 	r.AddNodes(20, 16)
 	daemon := r.Online("daemon", "0")
 	r.Create(
@@ -75,8 +85,6 @@ func TestDrainKeepsTheBudgetAndTheDaemons(t *testing.T) {
 
 	r.AddPool("1", "0", evictFirst)
 	r.Deploy(20, r.Offline("batch", "16"))
-	r.Until("half the nodes are lent",
-		func() bool { return len(r.NodesIn(tide.Offline)) >= 10 }) // so that neither wait is long
 	r.AwaitSides(5, 15)
 	r.AwaitReady("web", 40)
 
@@ -114,12 +122,12 @@ func TestHopelessPodsAndSteadyLoadMoveNothing(t *testing.T) {
 	r := shared(t)
 	r.AddNodes(4, 4)
 	r.AddPool("1", "0")
+	r.AwaitSides(1, 3)
 	r.Deploy(4, r.Online("web", "1"))
 	r.AwaitReady("web", 4)
 	r.Deploy(12, r.Offline("batch", "1"))
-	r.Until("the pool is full", func() bool {
-		return len(r.Pods("batch", tide.Ready)) == 4*len(r.NodesIn(tide.Offline)) && len(r.NodesIn(tide.Offline)) >= 2
-	})
+	r.AwaitReady("batch", 12)
+	r.AwaitSides(1, 3)
 	r.Replan()
 	batch, nodes := r.Follow("batch"), r.Nodes()
 

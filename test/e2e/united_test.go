@@ -70,7 +70,7 @@ func TestPercentagesThroughScale(t *testing.T) {
 	t.Log("a budget finds the whole service's size through the scale subresource")
 	budget := r.Protect("halves", 0)
 	r.Patch(budget, `{"spec":{"minAvailable":null,"maxUnavailable":2}}`)
-	r.Kubectl("wait", "pdb/halves", "--for=jsonpath={.status.desiredHealthy}=5")
+	r.Wait("pdb/halves", "--for=jsonpath={.status.desiredHealthy}=5")
 	r.Contains(r.Kubectl("get", "ud/halves", "--subresource=scale", "-o=jsonpath={.status.selector}"), "app=halves")
 }
 
@@ -235,7 +235,7 @@ func TestUnitedFailuresAndRepairs(t *testing.T) {
 			Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("5")}},
 		},
 	)
-	r.Kubectl("wait", "quota/few", "--for=jsonpath={.status.hard.pods}=5")
+	r.Wait("quota/few", "--for=jsonpath={.status.hard.pods}=5")
 	r.Scale(ud, 5)
 	r.Contains(r.AwaitUnited("web", v1alpha1.SubsetFailure, "ReplicaFailure"), "exceeded quota")
 	r.AwaitReady("web", 4)
@@ -266,7 +266,7 @@ func TestAdaptiveOverflow(t *testing.T) {
 	ud.Spec.Topology.ScheduleStrategy.Type = v1alpha1.ScheduleAdaptive
 	r.Create(ud)
 	r.AwaitPods("web", rig.BySubset, counts{"a": 3, "b": 3, "c": 6})
-	r.Kubectl("wait", "ud/web", `--for=jsonpath={.status.subsetStatuses[0].conditions[0].reason}=reschedule`)
+	r.Wait("ud/web", `--for=jsonpath={.status.subsetStatuses[0].conditions[0].reason}=reschedule`)
 
 	t.Log("with reserved pods, those that do not fit wait, and their stand-ins go once there is room")
 	first := rig.Zone("a")
@@ -280,7 +280,7 @@ func TestAdaptiveOverflow(t *testing.T) {
 	r.AwaitPods("held",
 		func(pod *corev1.Pod) string { return rig.BySubset(pod) + "/" + pod.Labels[v1alpha1.LabelReservedPod] },
 		counts{"a/true!": 2, "c/false": 3})
-	r.Kubectl("wait", "ud/held", "--for=jsonpath={.status.reservedPods}=2")
+	r.Wait("ud/held", "--for=jsonpath={.status.reservedPods}=2")
 	r.Delete(ud)
 	r.AwaitPods("held", rig.BySubset, counts{"a": 2, "c": 1})
 }

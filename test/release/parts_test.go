@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 
 	"tidegate.dev/tidegate/internal/sandbox"
@@ -74,7 +76,14 @@ func startAsDeployed(r *rig.Rig, kind, part, node string) *sandbox.Process {
 }
 
 func lendAndReclaim(r *rig.Rig) {
-	r.Kubectl("wait", "--for=condition=Established", "crds", "--all")
+	// kubectl wait fails on a CRD that has no conditions yet.
+	r.Until("the CRDs are established", func() bool {
+		var crds apiextensionsv1.CustomResourceDefinitionList
+		r.Must(json.Unmarshal([]byte(r.Kubectl("get", "crds", "-o=json")), &crds))
+		return len(crds.Items) > 0 && !slices.ContainsFunc(crds.Items, func(crd apiextensionsv1.CustomResourceDefinition) bool {
+			return !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established)
+		})
+	})
 	r.Must(r.Sandbox.AddNodes(r.T.Context(), sandbox.Node("system", "none", 8)))
 	r.Kubectl("rollout", "status", "--timeout=2m", "--namespace="+sandbox.Namespace, "deployments")
 	nodes := r.AddNodes(3, 4)

@@ -291,6 +291,12 @@ func (r *Rig) Kubectl(args ...string) string {
 	return out
 }
 
+// Wait runs kubectl wait, with the rig's patience.
+func (r *Rig) Wait(args ...string) {
+	r.T.Helper()
+	r.Kubectl(append([]string{"wait", "--timeout=" + r.patience().String()}, args...)...)
+}
+
 func (r *Rig) kubectl(ctx context.Context, args ...string) (string, error) {
 	flags := []string{"--kubeconfig=" + r.Kubeconfig, "--cache-dir=" + r.Dir + "/kubectl", "--namespace=" + r.Name}
 	out, err := exec.CommandContext(ctx, r.Sandbox.Kubectl(), append(flags, args...)...).CombinedOutput()

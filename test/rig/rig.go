@@ -225,10 +225,12 @@ func Get[T any, P interface {
 	return obj
 }
 
+func (r *Rig) patience() time.Duration { return max(r.Patience, time.Minute) }
+
 // Await waits until get returns want.
 func Await[T any](r *Rig, what string, want T, get func() T) {
 	r.T.Helper()
-	patience := max(r.Patience, time.Minute)
+	patience := r.patience()
 	deadline := time.Now().Add(patience)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*5/4, 250*time.Millisecond) {
 		diff := cmp.Diff(want, get(), cmpopts.EquateEmpty())
