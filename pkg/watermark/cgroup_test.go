@@ -61,6 +61,19 @@ func TestPodUsageInEveryLayout(t *testing.T) {
 	}
 }
 
+func TestHugePagesAreNotLoad(t *testing.T) {
+	root := t.TempDir()
+	write(t, filepath.Join(root, "meminfo"), "MemTotal: 4000 kB\nMemAvailable: 750 kB\nHugetlb: 3000 kB\n")
+	s, err := newNodeSampler(root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	load, err := s.sample(map[tide.Signal]tide.Marks{tide.Memory: {}}, time.Now())
+	if want := (Level{Percent: 25, Whole: 1000 << 10}); load[tide.Memory] != want || err != nil {
+		t.Errorf("got %v and %v", load, err)
+	}
+}
+
 func TestPageCacheIsNotLoadAndMissingStallsLoseNothingElse(t *testing.T) {
 	root := t.TempDir()
 	write(t, filepath.Join(root, "meminfo"), "MemTotal: 1000 kB\nMemFree: 10 kB\nMemAvailable: 750 kB\nCached: 740 kB\n")

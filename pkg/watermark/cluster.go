@@ -73,13 +73,22 @@ func stripPod(obj any) (any, error) {
 	if !ok {
 		return obj, nil
 	}
-	return &corev1.Pod{
+	stripped := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 			Labels: pod.Labels, OwnerReferences: pod.OwnerReferences,
 		},
 		Status: corev1.PodStatus{Phase: pod.Status.Phase},
-	}, nil
+	}
+	// A pod that Kueue has admitted is known as offline only by the nodes that it requires.
+	stripped.Spec.NodeSelector = pod.Spec.NodeSelector
+	if affinity := pod.Spec.Affinity; affinity != nil {
+		stripped.Spec.Affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
+	}
+	if mirror, ok := pod.Annotations[corev1.MirrorPodAnnotationKey]; ok {
+		stripped.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: mirror}
+	}
+	return stripped, nil
 }
 
 func (c *cluster) start(ctx context.Context) bool {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -104,10 +105,11 @@ func (s *nodeSampler) memory(load Load) error {
 	if err != nil {
 		return err
 	}
-	if info.MemTotalBytes == nil || info.MemAvailableBytes == nil || *info.MemTotalBytes == 0 {
+	// Huge pages are set aside whether or not they are used, and MemAvailable never counts them.
+	total := float64(ptr.Deref(info.MemTotalBytes, 0)) - float64(ptr.Deref(info.HugetlbBytes, 0))
+	if total <= 0 || info.MemAvailableBytes == nil {
 		return errors.New("meminfo has no MemTotal or MemAvailable")
 	}
-	total := float64(*info.MemTotalBytes)
 	load[tide.Memory] = Level{Percent: 100 * (1 - float64(*info.MemAvailableBytes)/total), Whole: int64(total)}
 	return nil
 }
