@@ -42,8 +42,11 @@ func (a *Amounts) Add(other Amounts, times float64) {
 func (a Amounts) list() corev1.ResourceList {
 	list := corev1.ResourceList{}
 	for name, value := range a {
-		if micros := int64(math.Round(value * 1e6)); micros != 0 {
-			list[name] = *resource.NewScaledQuantity(micros, resource.Micro)
+		switch micros := math.Round(value * 1e6); {
+		case micros >= math.MaxInt64: // an extended resource that is counted in bytes
+			list[name] = *resource.NewQuantity(int64(value), resource.DecimalSI)
+		case micros != 0:
+			list[name] = *resource.NewScaledQuantity(int64(micros), resource.Micro)
 		}
 	}
 	return list

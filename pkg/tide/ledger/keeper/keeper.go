@@ -88,14 +88,14 @@ func (k *Keeper) note(pool string, post func(*account)) {
 func (k *Keeper) Stopped(pool string, pod *tide.Pod) {
 	now := k.Clock.Now()
 	if pod.Side == tide.OnlineSide {
-		k.note(pool, func(a *account) { a.book.Day(now).PodsMoved++ })
+		k.note(pool, func(a *account) { a.today().PodsMoved++ })
 		return
 	}
 	k.note(pool, func(a *account) {
 		if _, noted := k.lost.Get(pod.UID); !noted {
 			k.lost.Set(pod.UID, nil, time.Hour)
 			lost := ledger.Loss(pod, now)
-			a.book.Lose(pod.Namespace, lost, now)
+			a.book.Lose(pod.Namespace, lost, a.counted)
 			a.export(pod.Namespace, useLost, lost, 1)
 		}
 	})
@@ -103,8 +103,7 @@ func (k *Keeper) Stopped(pool string, pod *tide.Pod) {
 
 // Waited notes that an online pod which had found no room has got a node of the pool.
 func (k *Keeper) Waited(pool string, seconds int64) {
-	now := k.Clock.Now()
-	k.note(pool, func(a *account) { a.book.Day(now).WaitSeconds += seconds })
+	k.note(pool, func(a *account) { a.today().WaitSeconds += seconds })
 }
 
 // Start runs until the context ends, and then stores what it has.
@@ -145,6 +144,7 @@ func (k *Keeper) Tick(ctx context.Context) {
 	}
 	for _, e := range entries {
 		if a := k.accounts[e.pool]; a != nil {
+			a.count(now)
 			e.post(a)
 			a.busy = true
 		}
@@ -191,6 +191,10 @@ func (k *Keeper) measure(ctx context.Context, s *snapshot) {
 	}
 	k.measureAfter = began.Add(50 * k.Clock.Since(began))
 }
+
+// today is the day that is being counted. What arrives late goes into it, since an earlier day may have been stored
+// and closed, and would be stored again without its figures.
+func (a *account) today() *ledger.Day { return a.book.Day(a.counted) }
 
 func (a *account) count(to time.Time) {
 	if to.Before(a.counted) {

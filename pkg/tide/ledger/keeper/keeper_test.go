@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -144,4 +145,27 @@ func TestOldDaysGo(t *testing.T) {
 	if days := len(f.stored()); days < 40 || days > 43 {
 		t.Errorf("%d days are stored", days)
 	}
+}
+
+func TestALateEntryLeavesAClosedDayWhole(t *testing.T) {
+	f := newFixture(t)
+	f.pass(13*time.Hour, time.Hour)
+	// The entry was noted before midnight, and is posted after that day has been stored.
+	f.clock.Step(-2 * time.Hour)
+	f.Waited("main", 7)
+	f.clock.Step(2 * time.Hour)
+	f.pass(time.Hour, time.Hour)
+
+	r := f.report()
+	f.near("used on the first day", r.Days[0].Used[corev1.ResourceCPU], 12*8)
+	f.near("waited", float64(r.WaitSeconds), 7)
+}
+
+func TestAResourceThatIsCountedInBytesIsStored(t *testing.T) {
+	const name = "example.com/gpu-memory"
+	f := newFixture(t)
+	f.EditNode("b", func(node *corev1.Node) { node.Status.Allocatable[name] = resource.MustParse("100T") })
+	f.restart(f.Client)
+	f.pass(2*time.Hour, time.Hour)
+	f.near("lent terabyte hours", f.report().Lent[name]/1e12, 200)
 }

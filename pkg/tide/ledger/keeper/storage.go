@@ -51,7 +51,7 @@ func (k *Keeper) open(ctx context.Context, pool *tide.Pool, members []*tide.Node
 // save stores the open days, and closes those that are over.
 func (k *Keeper) save(ctx context.Context, a *account, now time.Time) {
 	a.count(now)
-	today := a.book.Day(now)
+	today := a.today()
 	today.Through, today.IdleRate = a.counted, a.rates.Idle
 	a.saved, a.busy = now, false
 	for start, d := range a.book.Days {
