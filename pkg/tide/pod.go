@@ -1,6 +1,7 @@
 package tide
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -84,6 +85,26 @@ func (p *Pod) Stopped() bool {
 // Requests is what the scheduler counts for a pod.
 func Requests(pod *corev1.Pod) corev1.ResourceList {
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+}
+
+// DefaultedRequests are those that a container of a template has once it is a pod's. The API server gives a pod its
+// limits as requests, but not a template.
+func DefaultedRequests(r corev1.ResourceRequirements) corev1.ResourceList {
+	if len(r.Limits) == 0 {
+		return r.Requests
+	}
+	requests := maps.Clone(r.Limits)
+	maps.Copy(requests, r.Requests)
+	return requests
+}
+
+// DefaultRequests does that to every container of a template's copy.
+func DefaultRequests(spec *corev1.PodSpec) {
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			containers[i].Resources.Requests = DefaultedRequests(containers[i].Resources)
+		}
+	}
 }
 
 // BelongsToNode reports whether the pod is a DaemonSet's or a static one. Those are never moved.

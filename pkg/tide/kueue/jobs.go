@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -98,14 +97,7 @@ func (w *workload) podOf(set podSet, pool *tide.Pool) *corev1.Pod {
 	pod.Namespace, pod.Name, pod.UID = w.Namespace, w.Name+"-"+set.Name, w.UID+types.UID(set.Name)
 	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, flavor.NodeLabels)
 	pod.Spec.Tolerations = append(pod.Spec.Tolerations, flavor.Tolerations...)
-	// The API server gives a pod its limits as requests, but not a template.
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			r := &containers[i].Resources
-			unrequested := quota.Difference(quota.ResourceNames(r.Limits), quota.ResourceNames(r.Requests))
-			r.Requests = quota.Add(r.Requests, quota.Mask(r.Limits, unrequested))
-		}
-	}
+	tide.DefaultRequests(&pod.Spec)
 	// These claims are made with the pod, so the filters could not find them yet.
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
 	pod.Spec.ResourceClaims = slices.DeleteFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool {

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -29,16 +28,7 @@ func NewDaemon(ds *appsv1.DaemonSet) *Daemon {
 		*metav1.NewControllerRef(ds, appsv1.SchemeGroupVersion.WithKind("DaemonSet")),
 	}
 	daemonutil.AddOrUpdateDaemonPodTolerations(&pod.Spec)
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			// The API server defaults a pod's requests to its limits, but not a template's.
-			resources := &containers[i].Resources
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, resources.Limits)
-			maps.Copy(requests, resources.Requests)
-			resources.Requests = requests
-		}
-	}
+	tide.DefaultRequests(&pod.Spec)
 	return &Daemon{Pod: tide.Pools{}.NewPod(pod), affinity: nodeaffinity.GetRequiredNodeAffinity(pod)}
 }
 

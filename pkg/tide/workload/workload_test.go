@@ -143,3 +143,37 @@ func TestAReplacementUndoesAResizeAndKeepsASidecar(t *testing.T) {
 		t.Errorf("the replacement asks for %dm, want 1500m", got)
 	}
 }
+
+func TestAReplacementAsksForWhatItsTemplateOnlyLimits(t *testing.T) {
+	limited := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}}
+	for name, tc := range map[string]struct {
+		edit func(*corev1.PodSpec)
+		want int64
+	}{
+		"a container": {func(s *corev1.PodSpec) { s.Containers[0].Resources = limited }, 2000},
+		"a sidecar": {func(s *corev1.PodSpec) {
+			s.InitContainers = []corev1.Container{
+				{Name: "proxy", Resources: limited, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)},
+			}
+		}, 3000},
+	} {
+		f, _, owner := newFixture(func(f *fixture) { tc.edit(&f.rs.Spec.Template.Spec) })
+		if got := tide.ResourcesOf(tide.Requests(Replacement(f.pod, owner))).MilliCPU; got != tc.want {
+			t.Errorf("%s: the replacement asks for %dm, want %dm", name, got, tc.want)
+		}
+	}
+}
+
+func TestAPodBelowThePartitionIsReplacedByItsLike(t *testing.T) {
+	sts := &appsv1.StatefulSet{Status: appsv1.StatefulSetStatus{UpdateRevision: "new"}}
+	sts.Spec.Template.Spec.NodeSelector = map[string]string{"disk": "nvme"}
+	sts.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 10}
+	sts.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(2))}
+	for ordinal, want := range map[string]string{"11": "ssd", "12": "nvme"} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: map[string]string{"disk": "ssd"}}}
+		pod.Labels = map[string]string{appsv1.PodIndexLabel: ordinal, appsv1.ControllerRevisionHashLabelKey: "old"}
+		if got := Replacement(pod, &Owner{StatefulSet: sts}).Spec.NodeSelector["disk"]; got != want {
+			t.Errorf("pod %s is replaced on %s, want %s", ordinal, got, want)
+		}
+	}
+}
