@@ -2,9 +2,12 @@ package tide
 
 import (
 	"iter"
+	"maps"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
@@ -23,7 +26,7 @@ func (ps Pools) ReclaimWait(
 	if len(ps) == 0 || pod.Spec.NodeName != "" || ps.SideOf(pod) != OnlineSide {
 		return time.Time{}, false
 	}
-	affinity, requests := nodeaffinity.GetRequiredNodeAffinity(pod), Requests(pod)
+	affinity, requests := nodeaffinity.GetRequiredNodeAffinity(pod), listedRequests(pod, nodes)
 	suits := func(pool *Pool, node *corev1.Node) bool {
 		if !Usable(node) || !FitsEmptyNode(node, requests) || !pool.ToleratesOthers(pod.Spec.Tolerations, node) {
 			return false
@@ -54,6 +57,23 @@ func (ps Pools) ReclaimWait(
 		}
 	}
 	return time.Time{}, false
+}
+
+// listedRequests leaves out each extended resource that no node lists. If the pod can run at all, DRA backs it.
+func listedRequests(pod *corev1.Pod, nodes iter.Seq[*corev1.Node]) corev1.ResourceList {
+	requests := Requests(pod)
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		if !strings.Contains(string(name), "/") {
+			return false
+		}
+		for node := range nodes {
+			if amount := node.Status.Allocatable[name]; !amount.IsZero() {
+				return false
+			}
+		}
+		return true
+	})
+	return requests
 }
 
 // reserveOf reads from the labels which reserve a member that is not in handover belongs to.

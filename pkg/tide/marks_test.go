@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/internal/sandbox"
@@ -114,6 +115,23 @@ func TestAwaitsReclaim(t *testing.T) {
 		if _, got := pools.AwaitsReclaim(pod, slices.Values([]*corev1.Node{node}), now); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
+	}
+}
+
+func TestAPodAwaitsAReclaimForAResourceThatOnlyDRACanBack(t *testing.T) {
+	const gpu = "example.com/gpu"
+	now, pools := time.Now(), tide.Pools{tide.Resolve(sandbox.Pool("main", "0", "0"))}
+	record := tide.Record{Pool: "main", State: tide.Offline}
+	lent, other := pools[0].Mark(tide.NewNode(sandbox.Node("lent", "main", 4), nil), record, false), sandbox.Node("b", "", 4)
+	pod := &corev1.Pod{Spec: sandbox.OnlinePod("web", "1").Spec}
+	pod.Spec.Containers[0].Resources.Requests[gpu] = resource.MustParse("1")
+	nodes := slices.Values([]*corev1.Node{lent, other})
+	if _, awaits := pools.ReclaimWait(pod, now, nodes, now); !awaits {
+		t.Error("it does not wait, though no node lists the resource")
+	}
+	other.Status.Allocatable[gpu] = resource.MustParse("8")
+	if _, awaits := pools.ReclaimWait(pod, now, nodes, now); awaits {
+		t.Error("it waits for a node that lacks the resource")
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/internal/sandbox"
@@ -113,7 +115,9 @@ func TestAGangJobWithAFinishedPodRunsAgain(t *testing.T) {
 	r.AwaitReady("gang", 2)
 }
 
-func TestNativePodGroupsAreLeftToUpstream(t *testing.T) {
+// withNativePodGroups starts a cluster that serves Kubernetes' own PodGroups.
+func withNativePodGroups(t *testing.T) *rig.Rig {
+	t.Helper()
 	t.Parallel()
 	if os.Getenv("TIDEGATE_KUBE_DIR") != "" {
 		t.Skip("older Kubernetes has no PodGroups of this version")
@@ -123,15 +127,78 @@ func TestNativePodGroupsAreLeftToUpstream(t *testing.T) {
 		APIServerArgs: []string{"--feature-gates=GenericWorkload=true", "--runtime-config=scheduling.k8s.io/v1beta1=true"},
 	})
 	r.StartTidegate()
+	return r
+}
+
+func inNativeGroup(r *rig.Rig, minCount int, template corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	name := template.Labels["app"]
+	r.Must(r.Apply(r.T.Context(), fmt.Appendf(nil, `{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup,
+		metadata: {namespace: %s, name: %s}, spec: {priorityClassName: %q, schedulingPolicy: {gang: {minCount: %d}}}}`,
+		r.Name, name, template.Spec.PriorityClassName, minCount)))
+	template.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: &name}
+	template.Spec.SchedulerName = v1alpha1.SchedulerName
+	return template
+}
+
+func TestANativeGroupPreemptsNoServiceWhileItAwaitsAReclaim(t *testing.T) {
+	r := withNativePodGroups(t)
+	r.AddNodes(2, 4)
+	lendAll(r, 2, takesAnHourToStop(r.Offline("batch", "4")), graceOf(time.Hour))
+	r.Deploy(1, r.Online("humble", "4"))
+	r.AwaitReady("humble", 1)
+	awaitNextSecond(r)
+	humble, important := r.Follow("humble"), r.Online("important", "2")
+	important.Spec.PriorityClassName = r.AddPriorityClass(1000)
+
+	r.Deploy(2, inNativeGroup(r, 2, important))
+	r.AwaitUnschedulable("important", 2)
+	r.Patch(r.Pool(), `{"spec":{"tide":{"reclaimGrace":"1s"}}}`)
+	r.AwaitReady("important", 2)
+	rig.Equal(r, "services preempted", 0, len(humble.Seen().Stopped))
+}
+
+func TestANativeBatchGroupPreemptsNoDaemon(t *testing.T) {
+	r := withNativePodGroups(t)
+	lentNodes(r, 1)
+	daemon := r.Online("daemon", "8")
+	daemon.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	daemons := &appsv1.DaemonSet{ObjectMeta: r.Meta("daemon")}
+	daemons.Spec.Selector, daemons.Spec.Template = &metav1.LabelSelector{MatchLabels: daemon.Labels}, daemon
+	r.Create(daemons)
+	r.AwaitReady("daemon", 1)
+	history, gang := r.Follow("daemon"), r.Offline("gang", "8")
+	gang.Spec.PriorityClassName = r.AddPriorityClass(1000)
+
+	r.Deploy(2, inNativeGroup(r, 2, gang))
+	r.AwaitUnschedulable("gang", 2)
+	r.Replan()
+	rig.Equal(r, "daemons preempted", 0, len(history.Seen().Stopped))
+}
+
+func TestNativePodGroupsAreLeftToUpstream(t *testing.T) {
+	r := withNativePodGroups(t)
 	lentNodes(r, 2)
-	r.Must(r.Apply(t.Context(), fmt.Appendf(nil, `{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup,
-		metadata: {namespace: %s, name: gang}, spec: {schedulingPolicy: {gang: {minCount: 3}}}}`, r.Name)))
-	gang := r.Offline("gang", "16")
+	gang := inNativeGroup(r, 3, r.Offline("gang", "16"))
 	// Our own plugin would refuse these pods, since no scheduler-plugins PodGroup has this name.
 	gang.Labels[v1alpha1.LabelPodGroup] = "gang"
-	gang.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: new("gang")}
 	r.Deploy(3, gang)
 	r.AwaitUnschedulable("gang", 3)
 	r.Must(r.Sandbox.AddNodes(t.Context(), sandbox.Node("third", r.Name, 16)))
 	r.AwaitReady("gang", 3)
+}
+
+func TestAGangWithAMemberThatIsNeverTriedGivesUpItsTurn(t *testing.T) {
+	r := alone(t)
+	lentNodes(r, 1)
+	stalled := inPodGroup(r, 2, r.Offline("stalled", "1"))
+	r.Kubectl("patch", "podgroups.scheduling.x-k8s.io/stalled", "--type=merge", `-p={"spec":{"scheduleTimeoutSeconds":3600}}`)
+	r.Run("fits", "", stalled)
+	stalled.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: new("missing")}}
+	r.Run("gated", "", stalled)
+	r.Until("the first member holds a node", func() bool {
+		return rig.Get[corev1.Pod](r, "fits").Status.NominatedNodeName != ""
+	})
+
+	r.Deploy(2, inPodGroup(r, 2, r.Offline("next", "1")))
+	r.AwaitReady("next", 2)
 }

@@ -137,6 +137,7 @@ func (pl *Plugin) PreFilter(
 		why = pl.turns.ask(gang, time.Now())
 	}
 	if why != "" {
+		pl.endStalledTurn()
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why)
 	}
 	state.Write(Name, tried{})
@@ -182,6 +183,7 @@ func (pl *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _
 		if first {
 			pl.activate(gang)
 		}
+		time.AfterFunc(stallTime, pl.endStalledTurn)
 		seconds := ptr.Deref(group.ScheduleTimeoutSeconds, 0)
 		if seconds <= 0 {
 			seconds = defaultTimeoutSeconds
@@ -201,6 +203,13 @@ func (*Plugin) Reserve(context.Context, fwk.CycleState, *corev1.Pod, string) *fw
 func (pl *Plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) {
 	if gang := gangOf(pod); gang != "" && pl.turns.unreserve(gang, pod.UID) {
 		pl.disband(gang, fmt.Sprintf("pod %s of PodGroup %s gave up its node", pod.Name, gang))
+	}
+}
+
+// endStalledTurn is called when a turn may have stalled, and when a gang may have begun to wait behind one that has.
+func (pl *Plugin) endStalledTurn() {
+	if gang := pl.turns.stalled(time.Now()); gang != "" {
+		pl.disband(gang, fmt.Sprintf("no pod of PodGroup %s has found a node for %s, and others wait", gang, stallTime))
 	}
 }
 

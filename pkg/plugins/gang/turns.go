@@ -18,6 +18,10 @@ const (
 	forgetIn  = 10 * time.Minute
 )
 
+// stallTime is how long a gang may keep others waiting while none of its members finds a node. The queue may never
+// hand one over, as when its ResourceClaim does not exist.
+const stallTime = 10 * time.Second
+
 // turns decides which gang may gather. A restart loses nothing with it: waiting pods hold room
 // only in this process, and bound ones are counted from the API server.
 type turns struct {
@@ -26,6 +30,8 @@ type turns struct {
 	// gathering is the gang whose members wait in Permit, and queued are those that it holds up.
 	gathering string
 	queued    sets.Set[string]
+	// progressed is when a member of the gathering gang last found a node.
+	progressed time.Time
 }
 
 type progress struct {
@@ -99,7 +105,20 @@ func (t *turns) reserve(gang string, pod types.UID) (first bool) {
 		t.gathering = gang
 		clear(p.misfits)
 	}
+	if t.gathering == gang {
+		t.progressed = time.Now()
+	}
 	return first
+}
+
+// stalled returns the gathering gang if it has held up others for too long, and otherwise "".
+func (t *turns) stalled(now time.Time) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.queued) == 0 || now.Sub(t.progressed) < stallTime {
+		return ""
+	}
+	return t.gathering
 }
 
 // unreserve reports whether the member was one of a gang that is gathering.

@@ -55,3 +55,16 @@ func TestAMemberCountsOnceWhileTheInformerCatchesUp(t *testing.T) {
 		t.Errorf("one misfit counts as %d, and then as %d", first, again)
 	}
 }
+
+func TestATurnStallsOnlyWhileOthersWait(t *testing.T) {
+	turns := newTurns()
+	turns.reserve("a", "a-0")
+	later := time.Now().Add(stallTime)
+	if gang := turns.stalled(later); gang != "" {
+		t.Errorf("%s has stalled, though it holds up no other", gang)
+	}
+	turns.ask("b", later)
+	if early, late := turns.stalled(later.Add(-stallTime)), turns.stalled(later); early != "" || late != "a" {
+		t.Errorf("%q has stalled at once, and %q later", early, late)
+	}
+}

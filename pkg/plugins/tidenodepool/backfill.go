@@ -5,9 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -36,9 +36,15 @@ func (pl *Plugin) promised(node string) bool {
 	})
 }
 
-// afterBind retries backfill, for which a promised node may now be open.
-func afterBind(_ klog.Logger, pod *corev1.Pod, _, _ any) (fwk.QueueingHint, error) {
-	if corev1helpers.PodPriority(pod) < 0 {
+// afterBind retries backfill when an online pod is bound, since the node that was promised to it is open again.
+func (pl *Plugin) afterBind(_ klog.Logger, pod *corev1.Pod, before, after any) (fwk.QueueingHint, error) {
+	_, bound, err := schedutil.As[*corev1.Pod](before, after)
+	if err != nil {
+		return fwk.Queue, err
+	}
+	pools := pl.pools()
+	backfills := func(pool *tide.Pool) bool { return pool.Backfills(pod) }
+	if slices.ContainsFunc(pools, backfills) && pools.SideOf(bound) == tide.OnlineSide {
 		return fwk.Queue, nil
 	}
 	return fwk.QueueSkip, nil

@@ -125,3 +125,20 @@ func TestALongJobIsSteeredToANodeThatStaysLent(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAServicesBindRetriesBackfill(t *testing.T) {
+	pl, _ := testPlugin()
+	web, batch := podOf(sandbox.OnlinePod("web", "1")), podOf(sandbox.OfflinePod("batch", "1"))
+	batch.Spec.Priority = new(int32(-1))
+	retried := func(bound *corev1.Pod) bool {
+		hint, err := pl.afterBind(klog.Background(), batch, nil, bound)
+		return err == nil && hint == fwk.Queue
+	}
+	if !retried(web) || retried(batch) {
+		t.Errorf("retried after a service's bind: %t; after batch work's: %t", retried(web), retried(batch))
+	}
+	pl.pools()[0].Backfill = false
+	if retried(web) {
+		t.Error("it is retried in a pool without backfill")
+	}
+}

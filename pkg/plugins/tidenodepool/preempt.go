@@ -22,6 +22,8 @@ import (
 // ErrReasonAwaitsReclaim is why an online pod preempts no other.
 const ErrReasonAwaitsReclaim = "waiting for a lent node to be reclaimed"
 
+const errReasonOtherVictims = "preemption for an offline group could stop a pod that is not offline"
+
 func (pl *Plugin) newPreemption(ctx context.Context) (*defaultpreemption.DefaultPreemption, error) {
 	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
 	features.EnableAsyncPreemption = false // it would need its own PreEnqueue gate
@@ -50,13 +52,7 @@ func (pl *Plugin) PostFilter(
 	}
 	refusal := fwk.NewStatus(fwk.Unschedulable)
 	if s.side != tide.OfflineSide {
-		until, awaits := s.pools.ReclaimWait(pod, pl.firstRefusal(pod), func(yield func(*corev1.Node) bool) {
-			for _, node := range nodes {
-				if !yield(node.Node()) {
-					return
-				}
-			}
-		}, time.Now())
+		until, awaits := pl.reclaimWait(s, nodes)
 		if !awaits {
 			return nil, refusal
 		}
@@ -65,7 +61,8 @@ func (pl *Plugin) PostFilter(
 	}
 	// A nomination holds room on its node, so it is cleared unless the pod's victims are still stopping there.
 	result := framework.NewPostFilterResultWithNominatedNode("")
-	if s.mayFindVictim(nodes) {
+	// The check spares a surge, and a long batch queue, the cost of a preemption that cannot succeed.
+	if s.outranks(nodes, tide.OfflineSide) {
 		var status *fwk.Status
 		result, status = pl.offlineOnly.PostFilter(ctx, state, pod, statuses)
 		if !status.IsRejected() {
@@ -80,6 +77,41 @@ func (pl *Plugin) PostFilter(
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, refusal.Reasons()...)
 	}
 	return result, refusal
+}
+
+// PodGroupPostFilter is PostFilter for Kubernetes' own PodGroups, whose pods never get there. Upstream's preemption
+// for them cannot be limited to offline victims, so it is left out wherever it could choose another.
+func (pl *Plugin) PodGroupPostFilter(
+	ctx context.Context, _ fwk.PodGroupCycleState, group fwk.PodGroupInfo, _ fwk.PodGroupSchedulingFunc,
+) (*fwk.PodGroupPostFilterResult, *fwk.Status) {
+	nodes, err := pl.handle.SnapshotSharedLister().NodeInfos().List()
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	for _, pod := range group.GetUnscheduledPods() {
+		s := newPodState(pl.pools(), pod)
+		if s.side == tide.OfflineSide && s.outranks(nodes, tide.OnlineSide, tide.NoSide) {
+			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, errReasonOtherVictims)
+		}
+		if until, awaits := pl.reclaimWait(s, nodes); awaits {
+			pl.retryAt(klog.FromContext(ctx), pod, until)
+			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, ErrReasonAwaitsReclaim)
+		}
+	}
+	return nil, fwk.NewStatus(fwk.Unschedulable)
+}
+
+func (pl *Plugin) reclaimWait(s *podState, nodes []fwk.NodeInfo) (until time.Time, awaits bool) {
+	if s.side == tide.OfflineSide {
+		return time.Time{}, false
+	}
+	return s.pools.ReclaimWait(s.pod, pl.firstRefusal(s.pod), func(yield func(*corev1.Node) bool) {
+		for _, node := range nodes {
+			if !yield(node.Node()) {
+				return
+			}
+		}
+	}, time.Now())
 }
 
 // ruleOutPreemption tells later plugins that preemption would help on no node, and reports whether it could. It
@@ -119,12 +151,12 @@ func (pl *Plugin) firstRefusal(pod *corev1.Pod) time.Time {
 	return now
 }
 
-// mayFindVictim spares a surge, and a long batch queue, the cost of a preemption that cannot succeed.
-func (s *podState) mayFindVictim(nodes []fwk.NodeInfo) bool {
+// outranks reports whether a node that the pod may use runs a pod of one of the sides, with a lower priority.
+func (s *podState) outranks(nodes []fwk.NodeInfo, sides ...tide.Side) bool {
 	own := corev1helpers.PodPriority(s.pod)
 	return slices.ContainsFunc(nodes, func(node fwk.NodeInfo) bool {
 		return s.rejection(node.Node()) == "" && slices.ContainsFunc(node.GetPods(), func(info fwk.PodInfo) bool {
-			return corev1helpers.PodPriority(info.GetPod()) < own && s.pools.SideOf(info.GetPod()) == tide.OfflineSide
+			return corev1helpers.PodPriority(info.GetPod()) < own && slices.Contains(sides, s.pools.SideOf(info.GetPod()))
 		})
 	})
 }

@@ -26,15 +26,8 @@ func (r *reconciler) awaitsReclaim(ctx context.Context, now time.Time) func(*cor
 		for i := range list.Items {
 			objs = append(objs, &list.Items[i])
 		}
-		pools := tide.ResolveAll(objs)
-		all, _ := r.nodes.List(labels.Everything()) // a lister cannot fail
-		var nodes []*corev1.Node
-		for _, node := range all {
-			if pools.Of(node) != nil {
-				nodes = append(nodes, node)
-			}
-		}
-		return pools, nodes
+		nodes, _ := r.nodes.List(labels.Everything()) // a lister cannot fail
+		return tide.ResolveAll(objs), nodes
 	})
 	return func(pod *corev1.Pod) bool {
 		pools, nodes := look()
