@@ -82,7 +82,7 @@ type RolloutStatus struct {
 	// LastSourceRevision is the one that is, or was last, left.
 	// +optional
 	LastSourceRevision string `json:"LastSourceRevision,omitempty"`
-	// StableRevision is the last one that every batch passed with.
+	// StableRevision is the last one that every batch passed with, or before that, the one that the first run left.
 	// +optional
 	StableRevision string `json:"stableRevision,omitempty"`
 	// TargetGeneration is a hash that stands for the target.

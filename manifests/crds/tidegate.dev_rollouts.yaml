@@ -677,7 +677,7 @@ spec:
                 type: integer
               stableRevision:
                 description: StableRevision is the last one that every batch passed
-                  with.
+                  with, or before that, the one that the first run left.
                 type: string
               targetGeneration:
                 description: TargetGeneration is a hash that stands for the target.

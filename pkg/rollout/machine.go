@@ -53,6 +53,7 @@ func Advance(r *v1alpha1.Rollout, view View, judge Judge, now time.Time) (v1alph
 	if !m.interrupt() {
 		m.step()
 	}
+	m.passed(view.Until)
 	return *m.s, m.wake
 }
 
@@ -232,6 +233,10 @@ func (m *machine) verify() {
 		original = int32(v.Updated)
 	}
 	s.RolloutOriginalSize, s.RolloutTargetSize, s.TargetReplicas = original, size, original
+	if IsUpgrade(s) && !v.OwnsSize {
+		// Once the target has pods, a component's workloads no longer show which revision a later run must leave.
+		s.StableRevision = cmp.Or(s.StableRevision, v.Running)
+	}
 	if IsUpgrade(s) {
 		// Pods that already run the target stay, so that none is replaced twice. The source makes way
 		// only for those that are ready.

@@ -25,6 +25,8 @@ type component struct {
 	verdict rollout.Verdict
 	// replicas, if set, makes it a UnitedDeployment of that size.
 	replicas int
+	// unready is how many of the target's pods are not ready.
+	unready int
 	// sizes are the target/source pairs that were ordered, and phases those that were checked.
 	sizes, phases []string
 }
@@ -56,7 +58,7 @@ func (c *component) view() rollout.View {
 	}
 	v.Size, v.Updated = c.pods[v.Running], c.pods[counted]
 	if counted != "broken" {
-		v.Ready = v.Updated
+		v.Ready = max(0, v.Updated-c.unready)
 	}
 	if c.replicas > 0 {
 		v.OwnsSize, v.Size = true, c.replicas
@@ -155,25 +157,15 @@ func TestHooksAreCalledInTheirPhasesAndADeadOneBlocksNoDeletion(t *testing.T) {
 	hooked := func() *component {
 		c := upgrade(2, "2")
 		c.Spec.RolloutPlan.RolloutWebhooks = []v1alpha1.RolloutWebhook{
-			{
-				Type: v1alpha1.HookFinalize,
-			},
+			{Type: v1alpha1.HookFinalize},
 			{Type: v1alpha1.HookPostBatch},
 			{Type: v1alpha1.HookPreBatch},
 			{Type: v1alpha1.HookInitialize},
 		}
 		return c
 	}
-	if got, want := hooked().after(0).
-		phases, []string{
-		"initializing",
-		"batchInitializing",
-		"batchFinalizing",
-		"finalising",
-	}; !slices.Equal(
-		got,
-		want,
-	) {
+	want := []string{"initializing", "batchInitializing", "batchFinalizing", "finalising"}
+	if got := hooked().after(0).phases; !slices.Equal(got, want) {
 		t.Errorf("phases are %v, want %v", got, want)
 	}
 	c := hooked()
@@ -250,4 +242,22 @@ func TestAbortReturnsTheCanariesOfAnEarlierRun(t *testing.T) {
 	c.after(0).expect(t, v1alpha1.StateLocating, pods{"v1": 8, "v2": 2})
 	c.Annotations = map[string]string{v1alpha1.AnnotationAbort: rollout.RunID(&c.Rollout)}
 	c.after(0).expect(t, v1alpha1.StateFailed, pods{"v1": 10})
+}
+
+func TestAMomentOfUnreadinessInALongMetricWindowFailsNoBatch(t *testing.T) {
+	c := upgrade(4, "100%")
+	c.Spec.RolloutPlan.CanaryMetric = []v1alpha1.CanaryMetric{{Name: "errors", Interval: "30m"}}
+	c.after(0).after(15 * time.Minute).unready = 1
+	c.after(0).after(time.Minute).expect(t, v1alpha1.StateRolling, pods{"v1": 4, "v2": 4})
+	lasting := *c
+	lasting.after(9*time.Minute).expect(t, v1alpha1.StateFailed, pods{"v1": 4, "v2": 4})
+	c.unready = 0
+	c.after(0).after(30*time.Minute).expect(t, v1alpha1.StateSucceeded, pods{"v2": 4})
+}
+
+func TestABatchThatBecameReadyWhileTheControllerWasAwayGoesOn(t *testing.T) {
+	c := upgrade(4, "100%")
+	c.unready = 4
+	c.after(0).unready = 0
+	c.after(time.Hour).expect(t, v1alpha1.StateSucceeded, pods{"v2": 4})
 }

@@ -1,6 +1,13 @@
 package rollout
 
-import "tidegate.dev/tidegate/api/v1alpha1"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
+)
 
 // Order is what a Rollout's status calls for. It is carried out only once that status is stored, and
 // again on every pass, so no step is lost or made twice. Pods of any other revision are retired.
@@ -61,11 +68,20 @@ type View struct {
 	SelfPaced bool
 
 	// Updated and Ready count the pods of the revision that is ordered, or before there is an
-	// order, of Target. Old counts all others, stopping ones too.
+	// order, of Target. Old counts all others, stopping ones too unless they are overdue.
 	Updated, Ready, Old int
+	// Until, if not zero, is when the next of those is.
+	Until time.Time
 
 	// Waiting says why this view cannot be acted on yet.
 	Waiting string
 	// Invalid is a fault that waiting will not mend.
 	Invalid string
 }
+
+// Overdue reports whether a pod should have stopped by now. One on a lost node never does, and no run waits for it.
+func Overdue(pod *corev1.Pod, now time.Time) bool {
+	return pod.DeletionTimestamp != nil && !now.Before(overdueAt(pod))
+}
+
+func overdueAt(pod *corev1.Pod) time.Time { return pod.DeletionTimestamp.Add(tide.StopMargin) }

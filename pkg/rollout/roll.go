@@ -132,6 +132,9 @@ func (m *machine) lowerSource(allowed, replaced int32) bool {
 	if !IsUpgrade(s) {
 		return true
 	}
+	if s.SourceReplicas > s.RolloutTargetSize-allowed && s.BatchRollingState == v1alpha1.BatchVerifying {
+		s.ProgressTime = metav1.NewMicroTime(m.now) // the old pods are only now told to go
+	}
 	s.SourceReplicas = min(s.SourceReplicas, s.RolloutTargetSize-allowed)
 	if over := int32(m.view.Old) - (s.RolloutTargetSize - replaced); over > 0 {
 		m.wait(fmt.Sprintf("%d old pods have yet to go", over))
@@ -144,6 +147,10 @@ func (m *machine) lowerSource(allowed, replaced int32) bool {
 func (m *machine) verifyBatch(goal int32) {
 	s := m.s
 	if !Available(m.batch(), Start(s), int(s.RolloutTargetSize), int(goal), m.view.Ready) {
+		if s.AvailableTime != nil {
+			// The time spent waiting for metrics was not time spent failing to become available.
+			s.ProgressTime.Time = s.ProgressTime.Add(min(m.now.Sub(s.AvailableTime.Time), m.window()))
+		}
 		s.AvailableTime = nil
 		m.wait(fmt.Sprintf("%d pods are ready, and the batch's goal is %d", m.view.Ready, goal))
 		m.checkDeadline()

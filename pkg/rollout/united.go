@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,6 +24,8 @@ type United struct {
 	Pods    []*corev1.Pod
 	// Revisions holds those of RevisionNames that exist.
 	Revisions map[string]*united.Revision
+	// Now is the time of the view. Unset, no pod is overdue.
+	Now time.Time
 }
 
 // RevisionNames returns those that Grant and View may look at.
@@ -149,9 +152,12 @@ func (u *United) View(order *Order) (View, error) {
 	view.Size = max(total-view.Untouched, 0)
 	for _, pod := range u.Pods {
 		switch {
-		case tide.Finished(pod), pod.Labels[v1alpha1.LabelReservedPod] == "true":
+		case tide.Finished(pod), Overdue(pod, u.Now), pod.Labels[v1alpha1.LabelReservedPod] == "true":
 		case !u.revision(counted).Runs(pod):
 			view.Old++
+			if pod.DeletionTimestamp != nil {
+				view.Until = tide.Earliest(view.Until, overdueAt(pod))
+			}
 		case pod.DeletionTimestamp == nil && !u.leaves(source, target, pod.Labels[v1alpha1.LabelSubset]):
 			view.Updated++
 			if tide.Ready(pod) {
@@ -168,6 +174,13 @@ func (u *United) View(order *Order) (View, error) {
 // running is the revision that a new run would leave. If no pod would be replaced, as in a first deployment, there is
 // nothing to gate, and it is the target itself.
 func (u *United) running(target string) string {
+	// One pod that is not ready keeps the current revision from moving on, even once no pod runs it.
+	grant, _ := united.GrantOf(u.UnitedDeployment)
+	other := func(pod *corev1.Pod) bool { return !u.revision(target).Runs(pod) }
+	if grant == nil && u.Rollout.Status.StableRevision == "" && slices.ContainsFunc(u.Pods, tide.Ready) &&
+		!slices.ContainsFunc(u.Pods, other) {
+		return target
+	}
 	for _, name := range u.sources() {
 		if u.Revisions[name] == nil {
 			continue

@@ -200,7 +200,7 @@ func (p *planner) unblock(s *subset, sl *slot, d division) {
 	}
 	own := slices.DeleteFunc(slices.Clone(s.pods),
 		func(pod *corev1.Pod) bool { return !metav1.IsControlledBy(pod, c.Object) })
-	p.Blocking = append(p.Blocking, c.Kind.Blocking(c.Object, slices.DeleteFunc(slices.Clone(own), c.hasTemplateOf))...)
+	p.Blocking = append(p.Blocking, adapter.ToUnblock(c.Kind, c.Object, own, c.hasTemplateOf)...)
 
 	// A stray that serves goes only while all others do, as in the child's own update.
 	unready := func(pod *corev1.Pod) bool { return !tide.Ready(pod) }

@@ -3,6 +3,7 @@ package united
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -148,6 +149,10 @@ func (p *planner) chooseRevisions() (err error) {
 	if err != nil {
 		return err
 	}
+	if p.grant == nil && p.leftBehind(current) {
+		current = p.mostRun()
+		p.Plan.Status.CurrentRevision = current
+	}
 	if p.grant == nil && p.Rollout != "" {
 		p.grant = StandstillAt(p.Rollout, p.Revisions[p.Newest], current, p.Pods) // until the Rollout speaks
 	}
@@ -166,6 +171,16 @@ func (p *planner) chooseRevisions() (err error) {
 	}
 	p.target, p.stable = p.Revisions[p.grant.Revision], p.Revisions[p.grant.Source]
 	return nil
+}
+
+// leftBehind reports whether no pod runs the current revision any more, while a later one serves and is now being
+// replaced in its turn. One pod that never became ready is enough to have kept that one from becoming current.
+func (p *planner) leftBehind(current string) bool {
+	old, later := p.Revisions[current], p.Revisions[p.mostRun()]
+	if old == nil || later == nil || later.Name == p.Newest || slices.ContainsFunc(p.Pods, old.Runs) {
+		return false
+	}
+	return slices.ContainsFunc(p.Pods, func(pod *corev1.Pod) bool { return later.Runs(pod) && tide.Ready(pod) })
 }
 
 // mostRun names the earlier revision that the children run most of, as they may if they were adopted. With none, it

@@ -2,6 +2,7 @@ package united_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -192,5 +193,78 @@ func TestARecreatedObjectNamesItsRevisionDespiteAnOldGrant(t *testing.T) {
 	if got, want := plan.Status.UpdateStatus.UpdatedRevision, united.RevisionName(c.UnitedDeployment); err == nil ||
 		got != want {
 		t.Errorf("got revision %q and error %v, want %q and an error", got, err, want)
+	}
+}
+
+const splitManifest = `
+metadata: {name: web, namespace: shop}
+spec:
+  replicas: 10
+  selector: {matchLabels: {app: web}}
+  template:
+    deploymentTemplate:
+      spec:
+        strategy: {rollingUpdate: {maxUnavailable: 1, maxSurge: %d}}
+        template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: first}]}}
+  topology: {subsets: [{name: a}]}
+`
+
+func (c *cluster) newest() string { return united.RevisionName(c.UnitedDeployment) }
+
+func (c *cluster) decreaseFirst(target, source string, replicas int) {
+	grant := united.Grant{Revision: target, Source: source, Replicas: map[string]int{"a": replicas}, DecreaseFirst: true}
+	raw, err := json.Marshal(grant)
+	c.must(err)
+	c.Annotations = map[string]string{v1alpha1.AnnotationGrant: string(raw)}
+}
+
+func TestDecreaseFirstTakesDownOnlyWhatABatchReplaces(t *testing.T) {
+	for name, then := range map[string]func(c *cluster, first, second string){
+		"a revert": func(c *cluster, first, _ string) { c.decreaseFirst(first, first, 0) },
+		"a new target": func(c *cluster, first, _ string) {
+			c.release("first-third")
+			c.decreaseFirst(c.newest(), first, 0)
+		},
+		"an edit of the placement": func(c *cluster, _, second string) {
+			c.decreaseFirst(second, second, 0)
+			c.run()
+			c.Spec.Topology.Subsets[0].Tolerations = []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}
+		},
+	} {
+		for surge, least := range []int{9, 10} {
+			c := newCluster(t, fmt.Sprintf(splitManifest, surge), map[string]int{"a": 30})
+			c.run()
+			first := c.newest()
+			c.release("first-second")
+			c.decreaseFirst(c.newest(), first, 9)
+			if fewest := c.run(); fewest != 1 {
+				t.Errorf("%d pods served in a batch of 9, want 1", fewest)
+			}
+			then(c, first, c.newest())
+			if fewest := c.run(); fewest < least || c.serving() != 10 {
+				t.Errorf("%s with maxSurge %d: %d pods served at worst, and %d in the end", name, surge, fewest, c.serving())
+			}
+		}
+	}
+}
+
+func TestARolloutDoesNotReturnToARevisionThatNoPodRuns(t *testing.T) {
+	c := newCluster(t, fmt.Sprintf(splitManifest, 1), map[string]int{"a": 10})
+	c.run()
+	c.Spec.Replicas = new(int32(11)) // one pod stays pending from here on
+	c.room["a"] = 0
+	c.Spec.Template.DeploymentTemplate.Spec.Raw = bytes.ReplaceAll(c.Spec.Template.DeploymentTemplate.Spec.Raw,
+		[]byte(`"maxUnavailable":1`), []byte(`"maxUnavailable":3`))
+	c.release("first-second")
+	c.run()
+	second := c.newest()
+
+	c.Rollout = "web"
+	c.release("first-third")
+	c.run()
+	for _, pod := range c.Pods {
+		if !c.Revisions[second].Runs(pod) {
+			t.Fatalf("a pod runs %s, and the current revision is %s", pod.Labels[v1alpha1.LabelRevision], c.Status.CurrentRevision)
+		}
 	}
 }

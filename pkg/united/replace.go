@@ -150,12 +150,24 @@ func (p *planner) pace(s *subset) adapter.Pace {
 	case !slices.ContainsFunc(s.slots, func(sl *slot) bool { return p.outgoing(s, sl) }) && len(s.stoppingPods) == 0,
 		s.held > 0:
 		return adapter.Pace{Surge: unlimited}
-	case p.grant == nil || p.noSurge(s) && !p.grant.DecreaseFirst:
-		return p.target.Kind.Pace(p.target.Template, s.allocated)
-	case p.grant.DecreaseFirst:
+	case p.decreasesFirst(s):
 		return adapter.Pace{Unavailable: s.allocated, Recreate: true}
+	case p.grant == nil || p.noSurge(s):
+		return p.target.Kind.Pace(p.target.Template, s.allocated)
 	}
 	return adapter.Pace{Surge: unlimited}
+}
+
+// decreasesFirst reports whether all the pods that make way may go at once. That holds only for the source's pods that a
+// batch replaces. Those of a release that is taken back, or of an earlier placement, may be the whole service.
+func (p *planner) decreasesFirst(s *subset) bool {
+	if p.grant == nil || !p.grant.DecreaseFirst || p.stable == nil || s.spec == nil || !p.splits(s) {
+		return false
+	}
+	return !slices.ContainsFunc(s.slots, func(sl *slot) bool {
+		return p.outgoing(s, sl) &&
+			(sl.child.Revision != p.stable.PodRevision(s.name) || sl.child.Placement != Placement(p.stable.subset(s.spec)))
+	})
 }
 
 // allowance is how many of a subset's pods may be missing while old ones make way. Adaptive moves

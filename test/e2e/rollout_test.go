@@ -254,6 +254,36 @@ func TestComponentRollout(t *testing.T) {
 	}
 }
 
+func TestARolloutOfAStatefulSetThatAnotherToolMade(t *testing.T) {
+	r := shared(t)
+	r.AddNodes(1, 16)
+	for _, image := range []string{"v1", "v2", "v3"} {
+		addRevision(r, "StatefulSet", image)
+	}
+	r.DeployStateful("web", 4, appsv1.OrderedReadyPodManagement, r.Online("web", "100m"))
+	r.AwaitReady("web", 4)
+
+	t.Log("it is taken to run the target only if it has that template")
+	ro := newRollout(r, "web-v2", "2", "100%")
+	ro.Spec.RolloutPlan.TargetSize = new(int32(4))
+	r.Create(ro)
+	r.Contains(awaitState(r, "web", 1, v1alpha1.StateFailed).Message, "name its revision in sourceRevisionName")
+	r.Patch(ro, `{"spec":{"targetRevisionName":"web-v1","rolloutPlan":{"targetSize":5}}}`)
+	awaitState(r, "web", 2, v1alpha1.StateSucceeded)
+	r.Kubectl("delete", "tro/web")
+
+	t.Log("a new Rollout's second run leaves what its first one found, and not its canaries")
+	ro = newRollout(r, "web-v2", "2", "100%")
+	ro.Spec.RolloutPlan.BatchPartition = new(int32(0))
+	r.Create(ro)
+	awaitHeld(r, 1, 0)
+	r.Patch(ro, `{"spec":{"targetRevisionName":"web-v3"}}`)
+	awaitHeld(r, 2, 0)
+	r.Tide("rollout", "abort", "web")
+	rig.Equal(r, "source", "web-v1", awaitState(r, "web", 2, v1alpha1.StateFailed).LastSourceRevision)
+	r.AwaitPods("web", rig.ByImage, counts{"v1": 5})
+}
+
 // hookServer records the phases that it is called in, and passes only those that are open.
 type hookServer struct {
 	*httptest.Server

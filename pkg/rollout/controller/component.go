@@ -5,14 +5,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	corev1defaults "k8s.io/kubernetes/pkg/apis/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -60,12 +63,8 @@ func (c *component) render(ctx context.Context, revision string) (adapter.Adapte
 		return nil, nil, invalidError{fmt.Errorf("revision %s belongs to component %s", revision, owner)}
 	}
 
-	obj, own := adapter.New(
-		kind,
-	), labels.Set{
-		v1alpha1.LabelComponent: c.ro.Spec.ComponentName,
-		v1alpha1.LabelRevision:  revision,
-	}
+	obj := adapter.New(kind)
+	own := labels.Set{v1alpha1.LabelComponent: c.ro.Spec.ComponentName, v1alpha1.LabelRevision: revision}
 	obj.Object["spec"] = held.Object["spec"]
 	obj.SetNamespace(c.ro.Namespace)
 	obj.SetName(c.nameOf(kind, revision))
@@ -162,7 +161,7 @@ func (c *component) observe(ctx context.Context, order *rollout.Order) (rollout.
 			return view, nil
 		}
 	}
-	kind, _, err := c.render(ctx, counted)
+	kind, desired, err := c.render(ctx, counted)
 	if err != nil {
 		return view, err
 	}
@@ -180,6 +179,12 @@ func (c *component) observe(ctx context.Context, order *rollout.Order) (rollout.
 	}
 
 	running := cmp.Or(find(all, source), all[0])
+	// Such a workload has the same name in every revision, so one that another tool made says nothing of which it runs.
+	unknown := kind.InPlace() && source == "" && running.GetLabels()[v1alpha1.LabelRevision] == ""
+	if unknown && !hasPodsOf(running.Unstructured, desired) {
+		return view, invalidError{fmt.Errorf("%s %s runs other pods than revision %s: name its revision in sourceRevisionName",
+			running.GetKind(), running.GetName(), counted)}
+	}
 	view.Running, view.Size = running.revision, running.Desired
 	if kind.InPlace() && source != "" {
 		view.Running = source // its template may be that of a run that was left midway
@@ -187,11 +192,24 @@ func (c *component) observe(ctx context.Context, order *rollout.Order) (rollout.
 	return view, checkPodLists(&spec.RolloutPlan, kind)
 }
 
+// hasPodsOf reports whether a workload's pod template has all that a revision's sets.
+func hasPodsOf(live, desired *unstructured.Unstructured) bool {
+	var have, want corev1.PodTemplate
+	if adapter.Decode(live, &have.Template, "spec", "template") != nil ||
+		adapter.Decode(desired, &want.Template, "spec", "template") != nil {
+		return false
+	}
+	corev1defaults.SetObjectDefaults_PodTemplate(&have)
+	corev1defaults.SetObjectDefaults_PodTemplate(&want)
+	return equality.Semantic.DeepDerivative(want.Template, have.Template)
+}
+
 // count splits a workload's pods by whether they run the revision.
 func (c *component) count(kind adapter.Adapter, w *workload, revision string) (updated, ready, old int) {
 	switch {
 	case w.revision != revision || kind.InPlace() && !w.Observed:
-		return 0, 0, max(w.Replicas, w.Desired, len(c.podsOf(w)))
+		overdue := func(pod *corev1.Pod) bool { return rollout.Overdue(pod, time.Now()) }
+		return 0, 0, max(w.Replicas, w.Desired, len(slices.DeleteFunc(c.podsOf(w), overdue)))
 	case !kind.InPlace():
 		return w.Desired, w.Available, 0
 	case w.UpdatedReady != nil:

@@ -82,16 +82,15 @@ func (c *component) updateInPlace(
 	}
 	errs := []error{c.configure(ctx, kind, w, settings)}
 	if w.Observed {
-		outdated := slices.DeleteFunc(c.podsOf(w), func(pod *corev1.Pod) bool {
-			return pod.DeletionTimestamp != nil || !metav1.IsControlledBy(pod, w) ||
-				pod.Labels[appsv1.ControllerRevisionHashLabelKey] == w.UpdateRevision
+		own := slices.DeleteFunc(c.podsOf(w), func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil || !metav1.IsControlledBy(pod, w)
 		})
-		for _, pod := range kind.Blocking(w.Unstructured, outdated) {
-			errs = append(
-				errs,
-				client.IgnoreNotFound(
-					c.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})),
-			)
+		updated := func(pod *corev1.Pod) bool {
+			return pod.Labels[appsv1.ControllerRevisionHashLabelKey] == w.UpdateRevision
+		}
+		for _, pod := range adapter.ToUnblock(kind, w.Unstructured, own, updated) {
+			err := c.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
+			errs = append(errs, client.IgnoreNotFound(err))
 		}
 	}
 	return errors.Join(errs...)
@@ -118,11 +117,8 @@ func (c *component) retire(ctx context.Context, kind adapter.Adapter, all []*wor
 		case keep > 0:
 			errs, short = append(errs, c.configure(ctx, kind, w, adapter.Settings{Replicas: keep})), short-keep
 		default:
-			errs = append(
-				errs,
-				client.IgnoreNotFound(
-					c.client.Delete(ctx, w.Unstructured, client.PropagationPolicy(metav1.DeletePropagationBackground))),
-			)
+			err := c.client.Delete(ctx, w.Unstructured, client.PropagationPolicy(metav1.DeletePropagationBackground))
+			errs = append(errs, client.IgnoreNotFound(err))
 		}
 	}
 	return errors.Join(errs...)

@@ -172,7 +172,7 @@ func (r *reconciler) targetOf(ctx context.Context, ro *v1alpha1.Rollout) (t targ
 	case err != nil:
 		return nil, false, err
 	}
-	return &unitedTarget{r, rollout.United{UnitedDeployment: ud, Rollout: ro}}, false, nil
+	return &unitedTarget{r, rollout.United{UnitedDeployment: ud, Rollout: ro, Now: time.Now()}}, false, nil
 }
 
 // act carries out the standing order and looks at the result. Trouble with either goes into the

@@ -2,12 +2,15 @@ package adapter
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"tidegate.dev/tidegate/pkg/tide"
 )
 
 // Order is how a workload lines up its pods. The zero Order is not at all.
@@ -53,4 +56,17 @@ func ordinalOf(pod *corev1.Pod) int {
 		return -1
 	}
 	return ordinal
+}
+
+// ToUnblock returns the outdated pods to delete, out of all of a workload's own. While a new pod is not ready, it
+// spares those that the workload has run on: they may recover, and would come back on a revision that may not work.
+func ToUnblock(kind Adapter, obj *unstructured.Unstructured, own []*corev1.Pod, updated func(*corev1.Pod) bool) []*corev1.Pod {
+	blocking := kind.Blocking(obj, slices.DeleteFunc(slices.Clone(own), updated))
+	if len(blocking) == 0 || !slices.ContainsFunc(own, func(pod *corev1.Pod) bool { return updated(pod) && !tide.Ready(pod) }) {
+		return blocking
+	}
+	status := kind.Observe(obj)
+	return slices.DeleteFunc(blocking, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && pod.Labels[appsv1.ControllerRevisionHashLabelKey] == status.CurrentRevision
+	})
 }
