@@ -125,6 +125,10 @@ func TestAnotherNodeIsAdvisedOnlyIfItWouldHelp(t *testing.T) {
 	if c := planned(t, w); !strings.Contains(c.WhyItWaits(c.Pending[0]), "The cluster needs another node") {
 		t.Errorf("beside a full node: %s", c.WhyItWaits(c.Pending[0]))
 	}
+	w.Spec.Spec.Tide.DryRun = true
+	if c := planned(t, w); strings.Contains(c.WhyItWaits(c.Pending[0]), "would not fit an empty one") {
+		t.Errorf("in a dry run: %s", c.WhyItWaits(c.Pending[0]))
+	}
 }
 
 func TestPendingPod(t *testing.T) {

@@ -42,7 +42,8 @@ func Pod(c *Cluster, pod *tide.Pod) []string {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return append(lines, "It waits for its scheduling gate "+pod.Spec.SchedulingGates[0].Name+".")
 	case !pod.Unschedulable:
-		return slices.Concat(lines, []string{"Scheduler " + pod.Spec.SchedulerName + " has yet to try it."}, c.rightOfWay(pod))
+		lines = append(lines, "Scheduler "+pod.Spec.SchedulerName+" has yet to try it.")
+		return append(lines, c.rightOfWay(pod)...)
 	}
 	lines = append(lines, "The scheduler says: "+tide.Condition(pod.Pod, corev1.PodScheduled).Message)
 	if pod.Side == tide.OnlineSide {

@@ -249,8 +249,13 @@ func TestAMomentOfUnreadinessInALongMetricWindowFailsNoBatch(t *testing.T) {
 	c.Spec.RolloutPlan.CanaryMetric = []v1alpha1.CanaryMetric{{Name: "errors", Interval: "30m"}}
 	c.after(0).after(15 * time.Minute).unready = 1
 	c.after(0).after(time.Minute).expect(t, v1alpha1.StateRolling, pods{"v1": 4, "v2": 4})
-	lasting := *c
-	lasting.after(9*time.Minute).expect(t, v1alpha1.StateFailed, pods{"v1": 4, "v2": 4})
+	flapping := *c
+	for range 6 {
+		flapping.unready = 0
+		flapping.after(0).after(4 * time.Minute).unready = 1
+		flapping.after(0)
+	}
+	flapping.expect(t, v1alpha1.StateFailed, pods{"v1": 4, "v2": 4})
 	c.unready = 0
 	c.after(0).after(30*time.Minute).expect(t, v1alpha1.StateSucceeded, pods{"v2": 4})
 }

@@ -12,7 +12,11 @@ import (
 	"tidegate.dev/tidegate/api/v1alpha1"
 )
 
-const conditionPaused = "BatchPaused"
+const (
+	conditionPaused = "BatchPaused"
+	// conditionMeasured stands from a batch's first metric window, which its deadline leaves out even if it is cut short.
+	conditionMeasured = "BatchMeasured"
+)
 
 func (m *machine) batch() v1alpha1.RolloutBatch { return batchAt(m.plan, m.s.CurrentBatch) }
 
@@ -147,10 +151,6 @@ func (m *machine) lowerSource(allowed, replaced int32) bool {
 func (m *machine) verifyBatch(goal int32) {
 	s := m.s
 	if !Available(m.batch(), Start(s), int(s.RolloutTargetSize), int(goal), m.view.Ready) {
-		if s.AvailableTime != nil {
-			// The time spent waiting for metrics was not time spent failing to become available.
-			s.ProgressTime.Time = s.ProgressTime.Add(min(m.now.Sub(s.AvailableTime.Time), m.window()))
-		}
 		s.AvailableTime = nil
 		m.wait(fmt.Sprintf("%d pods are ready, and the batch's goal is %d", m.view.Ready, goal))
 		m.checkDeadline()
@@ -158,6 +158,9 @@ func (m *machine) verifyBatch(goal int32) {
 	}
 	if s.AvailableTime == nil {
 		s.AvailableTime = new(metav1.NewMicroTime(m.now))
+		if m.window() > 0 {
+			m.set(conditionMeasured, true, "Available", "")
+		}
 	}
 	replaced := goal
 	if m.view.SelfPaced {
@@ -178,6 +181,7 @@ func (m *machine) nextBatch(last bool) {
 	default:
 		s.CurrentBatch++
 		s.ProgressTime, s.AvailableTime = metav1.NewMicroTime(m.now), nil
+		meta.RemoveStatusCondition(&s.Conditions, conditionMeasured)
 		m.enterBatch(v1alpha1.BatchInitializing)
 		m.set(conditionOf[string(v1alpha1.BatchReady)], false, "Waiting", "")
 	}
@@ -208,7 +212,7 @@ func (m *machine) checkDeadline() {
 		return
 	}
 	due := s.ProgressTime.Add(deadline)
-	if s.AvailableTime != nil {
+	if s.AvailableTime != nil || meta.IsStatusConditionTrue(s.Conditions, conditionMeasured) {
 		due = due.Add(m.window())
 	}
 	if m.passed(due) {

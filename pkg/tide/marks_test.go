@@ -122,7 +122,8 @@ func TestAPodAwaitsAReclaimForAResourceThatOnlyDRACanBack(t *testing.T) {
 	const gpu = "example.com/gpu"
 	now, pools := time.Now(), tide.Pools{tide.Resolve(sandbox.Pool("main", "0", "0"))}
 	record := tide.Record{Pool: "main", State: tide.Offline}
-	lent, other := pools[0].Mark(tide.NewNode(sandbox.Node("lent", "main", 4), nil), record, false), sandbox.Node("b", "", 4)
+	lent := pools[0].Mark(tide.NewNode(sandbox.Node("lent", "main", 4), nil), record, false)
+	other := sandbox.Node("other", "", 4)
 	pod := &corev1.Pod{Spec: sandbox.OnlinePod("web", "1").Spec}
 	pod.Spec.Containers[0].Resources.Requests[gpu] = resource.MustParse("1")
 	nodes := slices.Values([]*corev1.Node{lent, other})

@@ -151,7 +151,7 @@ func (p *planner) chooseRevisions() (err error) {
 	}
 	if p.grant == nil && p.leftBehind(current) {
 		current = p.mostRun()
-		p.Plan.Status.CurrentRevision = current
+		p.Status.CurrentRevision = current
 	}
 	if p.grant == nil && p.Rollout != "" {
 		p.grant = StandstillAt(p.Rollout, p.Revisions[p.Newest], current, p.Pods) // until the Rollout speaks
@@ -177,10 +177,13 @@ func (p *planner) chooseRevisions() (err error) {
 // replaced in its turn. One pod that never became ready is enough to have kept that one from becoming current.
 func (p *planner) leftBehind(current string) bool {
 	old, later := p.Revisions[current], p.Revisions[p.mostRun()]
-	if old == nil || later == nil || later.Name == p.Newest || slices.ContainsFunc(p.Pods, old.Runs) {
+	if old == nil || later == nil || later.Name == p.Newest {
 		return false
 	}
-	return slices.ContainsFunc(p.Pods, func(pod *corev1.Pod) bool { return later.Runs(pod) && tide.Ready(pod) })
+	// The pods of a subset that is the same in both say nothing.
+	onlyOld := func(pod *corev1.Pod) bool { return old.Runs(pod) && !later.Runs(pod) && !tide.Finished(pod) }
+	onlyLater := func(pod *corev1.Pod) bool { return later.Runs(pod) && !old.Runs(pod) && tide.Ready(pod) }
+	return !slices.ContainsFunc(p.Pods, onlyOld) && slices.ContainsFunc(p.Pods, onlyLater)
 }
 
 // mostRun names the earlier revision that the children run most of, as they may if they were adopted. With none, it

@@ -231,8 +231,8 @@ func TestDecreaseFirstTakesDownOnlyWhatABatchReplaces(t *testing.T) {
 			c.Spec.Topology.Subsets[0].Tolerations = []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}
 		},
 	} {
-		for surge, least := range []int{9, 10} {
-			c := newCluster(t, fmt.Sprintf(splitManifest, surge), map[string]int{"a": 30})
+		for _, tc := range []struct{ surge, room int }{{0, 30}, {1, 30}, {0, 10}, {1, 10}} {
+			c := newCluster(t, fmt.Sprintf(splitManifest, tc.surge), map[string]int{"a": tc.room})
 			c.run()
 			first := c.newest()
 			c.release("first-second")
@@ -240,9 +240,13 @@ func TestDecreaseFirstTakesDownOnlyWhatABatchReplaces(t *testing.T) {
 			if fewest := c.run(); fewest != 1 {
 				t.Errorf("%d pods served in a batch of 9, want 1", fewest)
 			}
-			then(c, first, c.newest())
-			if fewest := c.run(); fewest < least || c.serving() != 10 {
-				t.Errorf("%s with maxSurge %d: %d pods served at worst, and %d in the end", name, surge, fewest, c.serving())
+			second := c.newest()
+			then(c, first, second)
+			if fewest := c.run(); fewest < 9 || c.serving() != 10 {
+				t.Errorf("%s, %+v: %d pods served at worst, and %d in the end", name, tc, fewest, c.serving())
+			}
+			if name != "an edit of the placement" && slices.ContainsFunc(c.Pods, c.Revisions[second].Runs) {
+				t.Errorf("%s, %+v: pods are left on the release that was given up", name, tc)
 			}
 		}
 	}
@@ -264,7 +268,7 @@ func TestARolloutDoesNotReturnToARevisionThatNoPodRuns(t *testing.T) {
 	c.run()
 	for _, pod := range c.Pods {
 		if !c.Revisions[second].Runs(pod) {
-			t.Fatalf("a pod runs %s, and the current revision is %s", pod.Labels[v1alpha1.LabelRevision], c.Status.CurrentRevision)
+			t.Fatalf("a pod runs %s, want %s", pod.Labels[v1alpha1.LabelRevision], second)
 		}
 	}
 }

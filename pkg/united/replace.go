@@ -154,6 +154,10 @@ func (p *planner) pace(s *subset) adapter.Pace {
 		return adapter.Pace{Unavailable: s.allocated, Recreate: true}
 	case p.grant == nil || p.noSurge(s):
 		return p.target.Kind.Pace(p.target.Template, s.allocated)
+	case p.grant.DecreaseFirst:
+		// There may be no room for a surge, so pods must make way, but only as many as in an ordinary update.
+		own := p.target.Kind.Pace(p.target.Template, s.allocated)
+		return adapter.Pace{Surge: unlimited, Unavailable: max(own.Unavailable, 1)}
 	}
 	return adapter.Pace{Surge: unlimited}
 }

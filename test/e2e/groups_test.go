@@ -191,7 +191,8 @@ func TestAGangWithAMemberThatIsNeverTriedGivesUpItsTurn(t *testing.T) {
 	r := alone(t)
 	lentNodes(r, 1)
 	stalled := inPodGroup(r, 2, r.Offline("stalled", "1"))
-	r.Kubectl("patch", "podgroups.scheduling.x-k8s.io/stalled", "--type=merge", `-p={"spec":{"scheduleTimeoutSeconds":3600}}`)
+	r.Kubectl("patch", "podgroups.scheduling.x-k8s.io/stalled", "--type=merge",
+		`-p={"spec":{"scheduleTimeoutSeconds":3600}}`)
 	r.Run("fits", "", stalled)
 	stalled.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: new("missing")}}
 	r.Run("gated", "", stalled)

@@ -80,9 +80,10 @@ func lendAndReclaim(r *rig.Rig) {
 	r.Until("the CRDs are established", func() bool {
 		var crds apiextensionsv1.CustomResourceDefinitionList
 		r.Must(json.Unmarshal([]byte(r.Kubectl("get", "crds", "-o=json")), &crds))
-		return len(crds.Items) > 0 && !slices.ContainsFunc(crds.Items, func(crd apiextensionsv1.CustomResourceDefinition) bool {
+		pending := func(crd apiextensionsv1.CustomResourceDefinition) bool {
 			return !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established)
-		})
+		}
+		return len(crds.Items) > 0 && !slices.ContainsFunc(crds.Items, pending)
 	})
 	r.Must(r.Sandbox.AddNodes(r.T.Context(), sandbox.Node("system", "none", 8)))
 	r.Kubectl("rollout", "status", "--timeout=2m", "--namespace="+sandbox.Namespace, "deployments")

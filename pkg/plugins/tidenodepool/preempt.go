@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
@@ -88,8 +89,14 @@ func (pl *Plugin) PodGroupPostFilter(
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
+	pools, asked := pl.pools(), sets.New[tide.Shape]()
 	for _, pod := range group.GetUnscheduledPods() {
-		s := newPodState(pl.pools(), pod)
+		shape := pools.NewPod(pod).Shape
+		if asked.Has(shape) {
+			continue
+		}
+		asked.Insert(shape)
+		s := newPodState(pools, pod)
 		if s.side == tide.OfflineSide && s.outranks(nodes, tide.OnlineSide, tide.NoSide) {
 			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, errReasonOtherVictims)
 		}

@@ -182,8 +182,8 @@ func (c *component) observe(ctx context.Context, order *rollout.Order) (rollout.
 	// Such a workload has the same name in every revision, so one that another tool made says nothing of which it runs.
 	unknown := kind.InPlace() && source == "" && running.GetLabels()[v1alpha1.LabelRevision] == ""
 	if unknown && !hasPodsOf(running.Unstructured, desired) {
-		return view, invalidError{fmt.Errorf("%s %s runs other pods than revision %s: name its revision in sourceRevisionName",
-			running.GetKind(), running.GetName(), counted)}
+		const format = "%s %s runs other pods than revision %s: name its revision in sourceRevisionName"
+		return view, invalidError{fmt.Errorf(format, running.GetKind(), running.GetName(), counted)}
 	}
 	view.Running, view.Size = running.revision, running.Desired
 	if kind.InPlace() && source != "" {
@@ -192,7 +192,7 @@ func (c *component) observe(ctx context.Context, order *rollout.Order) (rollout.
 	return view, checkPodLists(&spec.RolloutPlan, kind)
 }
 
-// hasPodsOf reports whether a workload's pod template has all that a revision's sets.
+// hasPodsOf reports whether a workload's pod template has a revision's spec, and at least its labels and annotations.
 func hasPodsOf(live, desired *unstructured.Unstructured) bool {
 	var have, want corev1.PodTemplate
 	if adapter.Decode(live, &have.Template, "spec", "template") != nil ||
@@ -201,24 +201,29 @@ func hasPodsOf(live, desired *unstructured.Unstructured) bool {
 	}
 	corev1defaults.SetObjectDefaults_PodTemplate(&have)
 	corev1defaults.SetObjectDefaults_PodTemplate(&want)
-	return equality.Semantic.DeepDerivative(want.Template, have.Template)
+	have.Template.Spec.DeprecatedServiceAccount = want.Template.Spec.DeprecatedServiceAccount // the API server sets it
+	return equality.Semantic.DeepEqual(want.Template.Spec, have.Template.Spec) &&
+		equality.Semantic.DeepDerivative(want.Template.ObjectMeta, have.Template.ObjectMeta)
 }
 
 // count splits a workload's pods by whether they run the revision.
 func (c *component) count(kind adapter.Adapter, w *workload, revision string) (updated, ready, old int) {
+	all := c.podsOf(w)
+	pods := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return rollout.Overdue(pod, time.Now()) })
 	switch {
 	case w.revision != revision || kind.InPlace() && !w.Observed:
-		overdue := func(pod *corev1.Pod) bool { return rollout.Overdue(pod, time.Now()) }
-		return 0, 0, max(w.Replicas, w.Desired, len(slices.DeleteFunc(c.podsOf(w), overdue)))
+		return 0, 0, max(w.Replicas, w.Desired, len(pods))
 	case !kind.InPlace():
 		return w.Desired, w.Available, 0
 	case w.UpdatedReady != nil:
 		return w.Updated, *w.UpdatedReady, w.Replicas - w.Updated
 	}
-	for _, pod := range c.podsOf(w) {
+	for _, pod := range pods {
 		if pod.Labels[appsv1.ControllerRevisionHashLabelKey] == w.UpdateRevision && tide.Ready(pod) {
 			ready++
 		}
 	}
-	return w.Updated, ready, w.Replicas - w.Updated
+	// A StatefulSet counts a stopping pod among its replicas, and never as updated.
+	overdue := len(all) - len(pods)
+	return w.Updated, ready, max(w.Replicas-w.Updated-overdue, 0)
 }

@@ -41,7 +41,9 @@ func clearBackfill(c *cluster, n *node) []Decision {
 	for _, victim := range victims {
 		since := later(tide.PendingSince(first.Pod), victim.Bound)
 		preemptible := !slices.ContainsFunc(waiting, func(pod *tide.Pod) bool {
-			return ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever || priority(pod) <= priority(victim)
+			// tide-scheduler holds back the preemption of a native PodGroup while a reclaim could serve it.
+			return ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever || priority(pod) <= priority(victim) ||
+				pod.Spec.SchedulingGroup != nil
 		})
 		until := forceTime(n.pool, since)
 		if preemptible && victim.DeletionTimestamp == nil && !c.reached(until) {

@@ -25,14 +25,14 @@ func whyNoNode(c *cluster, pod *tide.Pod) Cause {
 		}
 	}
 	emptied := func(n *node) *tide.Node { return c.emptied(n, tide.OnlineSide) }
-	members := filter(c.nodes, func(n *node) bool { return n.pool != nil && n.Usable })
+	members := filter(c.nodes, func(n *node) bool { return n.pool != nil && n.Usable && !n.pool.DryRun })
 	suited := suitsAnEmptyMember(c, pod)
 	tooLarge := !slices.ContainsFunc(members, func(n *node) bool { return n.Size.Covers(pod.Requests) })
 
 	message := "no lent node is left to take back"
 	if open := filter(lent, (*node).reclaimable); len(open) > 0 {
 		message = "no lent node could hold it" + filterMessages(c, pod, open, c.reclaimed)
-	} else if !suited {
+	} else if !suited && len(members) > 0 {
 		message += ", and it would not fit an empty one" + filterMessages(c, pod, members, emptied)
 	}
 	// A pod that is refused for its selector or its volumes would be refused by another node too.
@@ -47,7 +47,7 @@ func suitsAnEmptyMember(c *cluster, pod *tide.Pod) bool {
 	for _, p := range c.pools {
 		selects, asked := p.SelectedBy(pod.Pod), 0
 		for _, n := range p.members {
-			if !n.Usable || !n.Size.Covers(pod.Requests) || !selects(c.emptied(n, tide.OnlineSide).Node) {
+			if p.DryRun || !n.Usable || !n.Size.Covers(pod.Requests) || !selects(c.emptied(n, tide.OnlineSide).Node) {
 				continue
 			}
 			if c.suits(pod, n) {

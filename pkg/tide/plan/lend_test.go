@@ -51,7 +51,8 @@ func TestNodesThatCannotBeDrainedDoNotHideTheSurplusBehindThem(t *testing.T) {
 		t.Errorf("the second plan says %+v", said[0].Cause)
 	}
 	s.Deferred = second.Deferred
-	if third := decide(t, s, first.Wake); !third.Deferred.Equal(second.Deferred) || third.Wake.Before(first.Wake.Add(time.Minute)) {
+	third := decide(t, s, first.Wake)
+	if !third.Deferred.Equal(second.Deferred) || third.Wake.Before(first.Wake.Add(time.Minute)) {
 		t.Errorf("the search does not end: %d nodes are deferred, and it wakes at %v", len(third.Deferred), third.Wake)
 	}
 }

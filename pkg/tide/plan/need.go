@@ -73,7 +73,8 @@ func (nd *need) remove(n *node) {
 func (nd *need) shortfall(t target) float64 { return t.Capacity - nd.inNodes(nd.capacity, t.resource) }
 
 func (nd *need) met() bool {
-	return nd.nodes >= nd.Nodes && !slices.ContainsFunc(nd.targets, func(t target) bool { return nd.shortfall(t) > epsilon })
+	short := func(t target) bool { return nd.shortfall(t) > epsilon }
+	return nd.nodes >= nd.Nodes && !slices.ContainsFunc(nd.targets, short)
 }
 
 // helps reports whether the node has something that the pool lacks online.

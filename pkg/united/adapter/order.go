@@ -60,9 +60,12 @@ func ordinalOf(pod *corev1.Pod) int {
 
 // ToUnblock returns the outdated pods to delete, out of all of a workload's own. While a new pod is not ready, it
 // spares those that the workload has run on: they may recover, and would come back on a revision that may not work.
-func ToUnblock(kind Adapter, obj *unstructured.Unstructured, own []*corev1.Pod, updated func(*corev1.Pod) bool) []*corev1.Pod {
+func ToUnblock(
+	kind Adapter, obj *unstructured.Unstructured, own []*corev1.Pod, updated func(*corev1.Pod) bool,
+) []*corev1.Pod {
 	blocking := kind.Blocking(obj, slices.DeleteFunc(slices.Clone(own), updated))
-	if len(blocking) == 0 || !slices.ContainsFunc(own, func(pod *corev1.Pod) bool { return updated(pod) && !tide.Ready(pod) }) {
+	unproven := func(pod *corev1.Pod) bool { return updated(pod) && !tide.Ready(pod) }
+	if len(blocking) == 0 || !slices.ContainsFunc(own, unproven) {
 		return blocking
 	}
 	status := kind.Observe(obj)
