@@ -14,9 +14,11 @@ import (
 	"k8s.io/kubernetes/pkg/controller"
 	"k8s.io/utils/ptr"
 
+	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/workload"
+	"tidegate.dev/tidegate/pkg/united"
 )
 
 // scaler changes the size of services, with their owners and budgets.
@@ -31,9 +33,9 @@ type scaler struct {
 func scale(s *plan.Snapshot, percent int, now time.Time) (services int) {
 	sc := &scaler{s, workload.NewIndex(s.Workloads), indexBudgets(s.Budgets), sets.New[types.UID]()}
 	byTarget := sc.podsByTarget()
-	sizes := map[string]*int32{}
+	uds := map[string]*v1alpha1.UnitedDeployment{}
 	for _, ud := range s.Workloads.UnitedDeployments {
-		sizes[workload.ServiceName("UnitedDeployment", ud.Namespace, ud.Name)] = ud.Spec.Replicas
+		uds[workload.ServiceName("UnitedDeployment", ud.Namespace, ud.Name)] = ud
 	}
 	for _, hpa := range s.Workloads.Autoscalers {
 		target := workload.ServiceName(hpa.Spec.ScaleTargetRef.Kind, hpa.Namespace, hpa.Spec.ScaleTargetRef.Name)
@@ -45,9 +47,11 @@ func scale(s *plan.Snapshot, percent int, now time.Time) (services int) {
 		}
 		size := (len(pods)*percent + 99) / 100
 		size = max(min(size, int(hpa.Spec.MaxReplicas)), int(ptr.Deref(hpa.Spec.MinReplicas, 1)))
-		sc.resize(pods, min(size, maxGrowth*len(pods)), now)
-		if replicas := sizes[target]; replicas != nil {
-			*replicas = int32(size)
+		size = min(size, maxGrowth*len(pods))
+		if ud := uds[target]; ud != nil {
+			sc.resizeSubsets(ud, pods, size, now)
+		} else {
+			sc.resize(pods, size, now)
 		}
 		services++
 	}
@@ -80,6 +84,41 @@ func (sc *scaler) podsByTarget() map[string][]*tide.Pod {
 		}
 	}
 	return byTarget
+}
+
+// resizeSubsets gives each subset what the UnitedDeployment would. If that is not known, or a subset that has no
+// pod to copy would get some, the pods are resized as one workload.
+func (sc *scaler) resizeSubsets(ud *v1alpha1.UnitedDeployment, pods []*tide.Pod, size int, now time.Time) {
+	ud.Spec.Replicas = new(int32(size))
+	bySubset := map[string][]*tide.Pod{}
+	for _, pod := range pods {
+		name := pod.Labels[v1alpha1.LabelSubset]
+		bySubset[name] = append(bySubset[name], pod)
+	}
+	subsets := ud.Spec.Topology.Subsets
+	standings := make([]united.Standing, len(subsets))
+	for i, s := range subsets {
+		standings[i] = united.Standing{Current: len(bySubset[s.Name]), Placed: len(bySubset[s.Name])}
+	}
+	var sizes []int
+	known := len(subsets) > 0
+	if known {
+		var err error
+		sizes, err = united.Allocate(&ud.Spec, standings)
+		known = err == nil
+	}
+	for i, n := range sizes {
+		known = known && (n == 0 || standings[i].Current > 0)
+	}
+	if !known {
+		sc.resize(pods, size, now)
+		return
+	}
+	for i, s := range subsets {
+		if standings[i].Current > 0 {
+			sc.resize(bySubset[s.Name], sizes[i], now)
+		}
+	}
 }
 
 func (sc *scaler) resize(pods []*tide.Pod, size int, now time.Time) {

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -128,6 +129,25 @@ func TestScaleKeepsToTheAutoscalersBounds(t *testing.T) {
 	for scale, want := range map[string]int{"10%": 4, "60%": 4, "100%": 3, "500%": 2} {
 		if got := assessed(t, sixNodes().json(t), "--scale="+scale); len(got.Lend) != want {
 			t.Errorf("at %s, got %+v, want %d nodes", scale, got, want)
+		}
+	}
+}
+
+func TestScaleEmptiesAUnitedDeploymentsLastSubset(t *testing.T) {
+	var d dump
+	for i, subset := range []string{"first", "first", "last", "last"} {
+		d = append(d, sixNodes()[2*i], strings.Replace(pod("web", i, "3", ""), "labels: {",
+			"labels: {tidegate.dev/united-deployment: web, tidegate.dev/subset-name: "+subset+", ", 1))
+	}
+	for order, want := range map[string][]string{"first, last": {"n2", "n3"}, "last, first": {"n0", "n1"}} {
+		first, last, _ := strings.Cut(order, ", ")
+		ud := fmt.Sprintf(`{apiVersion: tidegate.dev/v1alpha1, kind: UnitedDeployment, metadata: {namespace: shop, name: web},
+			spec: {replicas: 4, topology: {scheduleStrategy: {type: Adaptive}, subsets: [{name: %s}, {name: %s}]}}}`, first, last)
+		const hpa = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {namespace: shop, name: web},
+			spec: {maxReplicas: 8, scaleTargetRef: {kind: UnitedDeployment, name: web}}}`
+		got := assessed(t, slices.Concat(d, dump{ud, hpa}).json(t), "--scale=50%")
+		if !slices.Equal(got.Lend, want) || got.Moves != 0 {
+			t.Errorf("with the subsets %s, it lends %v in %d moves, want %v in none", order, got.Lend, got.Moves, want)
 		}
 	}
 }

@@ -9,9 +9,12 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	utilclock "k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/act"
 	"tidegate.dev/tidegate/pkg/tide/plan"
@@ -22,19 +25,33 @@ const parallel = 16
 // reclaimDirectly pauses the pools, pins their nodes online and takes them back. A controller
 // that runs after all plans the same steps, and the nodes' versions keep the two from clashing.
 func (a *app) reclaimDirectly(ctx context.Context, pools tide.Pools) error {
+	// A pool or a node that refuses a write must not keep the others from coming back.
+	var errs []error
 	for _, pool := range pools {
-		if err := a.pause(ctx, pool, true); err != nil {
-			return err
-		}
+		paused := a.pause(ctx, pool, true)
 		nodes, err := a.members(ctx, pool.Name)
-		if err == nil {
-			err = a.pin(ctx, nodes, tide.OnlineSide)
-		}
-		if err != nil {
-			return err
+		errs = append(errs, paused, err, a.pin(ctx, nodes, tide.OnlineSide))
+	}
+	return errors.Join(append(errs, a.handOver(ctx, pools))...)
+}
+
+// checkForOrphans fails if lent nodes have outlived their pool, since no plan takes those back.
+func (a *app) checkForOrphans(ctx context.Context, pools tide.Pools) error {
+	var nodes corev1.NodeList
+	if err := a.client.List(ctx, &nodes, client.HasLabels{v1alpha1.LabelPool}); err != nil {
+		return err
+	}
+	var orphans []string
+	for _, node := range pointers(nodes.Items) {
+		if pools.Named(node.Labels[v1alpha1.LabelPool]) == nil && tide.RecordedState(node) != tide.Online {
+			orphans = append(orphans, node.Name)
 		}
 	}
-	return a.handOver(ctx, pools)
+	if len(orphans) > 0 {
+		return fmt.Errorf("these nodes are still lent by a pool that is gone; apply it again, and run this again: %s",
+			some(orphans))
+	}
+	return nil
 }
 
 // directRun plans and acts in the controller's place.
@@ -42,8 +59,8 @@ type directRun struct {
 	*app
 	pools    tide.Pools
 	executor *act.Executor
-	// pending names the nodes that are not back yet, and dead those that are given up.
-	pending, dead []string
+	// pending names the nodes that are not back yet. dead and unpinned are given up.
+	pending, dead, unpinned []string
 
 	mu      sync.Mutex
 	lastErr error
@@ -65,6 +82,9 @@ func (a *app) handOver(ctx context.Context, pools tide.Pools) error {
 	if len(run.dead) > 0 {
 		a.warnf("These nodes are not usable, and their reclaims are stuck: %s", some(run.dead))
 	}
+	if len(run.unpinned) > 0 {
+		return fmt.Errorf("these nodes could not be pinned, and stay lent: %s", some(run.unpinned))
+	}
 	return nil
 }
 
@@ -79,17 +99,20 @@ func (r *directRun) step(ctx context.Context) (done bool, _ error) {
 	}
 	r.executor.Prepare(&s)
 	p := plan.Decide(s, noRoom{}, time.Now())
-	r.pending, r.dead = nil, nil
+	r.pending, r.dead, r.unpinned = nil, nil, nil
 	for _, node := range s.Nodes {
-		switch {
-		case r.pools.Named(node.Record.Pool) == nil || node.Record.State == tide.Online && len(node.MovingPods) == 0:
+		// The label outlasts a record that cannot be read. The node then joins again, on the side where it stands.
+		switch pool := r.pools.Of(node.Node); {
+		case pool == nil || pool.StateOf(node.Node) == tide.Online && len(node.MovingPods) == 0:
+		case node.Record.State == tide.Offline && node.Pin != tide.OnlineSide:
+			r.unpinned = append(r.unpinned, node.Name)
 		case stranded(node, &p):
 			r.dead = append(r.dead, node.Name)
 		default:
 			r.pending = append(r.pending, node.Name)
 		}
 	}
-	steps := slices.DeleteFunc(p.Steps, func(step plan.Step) bool { return r.pools.Named(step.Node.Record.Pool) == nil })
+	steps := slices.DeleteFunc(p.Steps, func(step plan.Step) bool { return r.pools.Of(step.Node.Node) == nil })
 	r.executor.Execute(ctx, &s, steps)
 	return len(r.pending) == 0, nil
 }

@@ -61,6 +61,24 @@ items:
 	contains(t, notes, `"spec.novelty"`, "metadata.uid", "Service web: passed through")
 }
 
+func TestConvertWarnsOfEmptyVolumesAndFreesAnHPAOfItsVersion(t *testing.T) {
+	out, notes, _ := run(t, `
+apiVersion: apps.kruise.io/v1alpha1
+kind: UnitedDeployment
+metadata: {name: db}
+spec: {template: {statefulSetTemplate: {spec: {volumeClaimTemplates: [{metadata: {name: data}}]}}}}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: db, resourceVersion: "7"}
+spec: {scaleTargetRef: {apiVersion: apps.kruise.io/v1alpha1, kind: UnitedDeployment, name: db}}
+`, "convert", "-f", "-")
+	contains(t, notes, "new, empty volumes")
+	if strings.Contains(notes, "once their pods are ready") || strings.Contains(out, "resourceVersion") {
+		t.Error(out, notes)
+	}
+}
+
 func TestSimulate(t *testing.T) {
 	trace := filepath.Join(t.TempDir(), "<b>load.csv")
 	const rows = "time,load\n2026-01-01T00:00:00Z,1\n2026-01-01T00:02:00Z,2\n"

@@ -60,20 +60,34 @@ func previous(ro *v1alpha1.Rollout) string {
 	return ""
 }
 
+// hasUnreleasedEdit reports whether the template has an edit for which no run has begun, as when it is not valid. That
+// edit is then the one to undo, and not the release that serves.
+func hasUnreleasedEdit(ro *v1alpha1.Rollout, ud *v1alpha1.UnitedDeployment) bool {
+	if ud == nil || ro.Spec.TargetRevisionName != v1alpha1.LatestRevision {
+		return false
+	}
+	unseen := whyInvalid(ud) != "" || ud.Status.ObservedGeneration != ud.Generation
+	return ud.Status.UpdateStatus.UpdatedRevision != ro.Status.LastTargetRevision ||
+		unseen && united.RevisionName(ud) != ro.Status.LastTargetRevision
+}
+
 func (a *app) undoCommand() *cobra.Command {
 	var to string
 	cmd := a.verb("undo", "Goes back to the revision before, through the same batches",
 		func(ctx context.Context, ro *v1alpha1.Rollout) error {
-			revision := &appsv1.ControllerRevision{}
+			ud, err := a.unitedOf(ctx, ro)
+			if err != nil {
+				return err
+			}
+			if hasUnreleasedEdit(ro, ud) {
+				to = cmp.Or(to, ro.Status.StableRevision)
+			}
 			to = cmp.Or(to, previous(ro))
 			if to == "" {
 				return refuse(ro, "no earlier revision has run")
 			}
+			revision := &appsv1.ControllerRevision{}
 			if err := a.client.Get(ctx, client.ObjectKey{Namespace: ro.Namespace, Name: to}, revision); err != nil {
-				return err
-			}
-			ud, err := a.unitedOf(ctx, ro)
-			if err != nil {
 				return err
 			}
 			if ud != nil && revision.Labels[v1alpha1.LabelUnitedDeployment] != ud.Name {

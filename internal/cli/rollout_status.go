@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -20,6 +22,8 @@ type rolloutView struct {
 	Name string `json:"name"`
 	// Current is false while the status has yet to reflect an edit or a retry.
 	Current bool `json:"current"`
+	// Invalid says why the UnitedDeployment's newest edit cannot be released.
+	Invalid string `json:"invalid,omitempty"`
 	// AwaitingReclaim counts its pods that wait for a lent node to come back.
 	AwaitingReclaim int                     `json:"awaitingReclaim,omitempty"`
 	Goals           []int                   `json:"goals,omitempty"`
@@ -41,10 +45,13 @@ func (a *app) rolloutStatusCommand() *cobra.Command {
 			var v rolloutView
 			err := follow(ctx, a, f, func(ctx context.Context) (_ rolloutView, done bool, err error) {
 				v, err = a.viewRollout(ctx, client.ObjectKeyFromObject(ro))
-				return v, !watch || v.Current && v.Status.RollingState.Finished(), err
+				return v, !watch || v.Invalid != "" || v.Current && v.Status.RollingState.Finished(), err
 			}, printRollout)
 			if err != nil {
 				return fmt.Errorf("waiting for the run to end: %w", err)
+			}
+			if v.Invalid != "" {
+				return fmt.Errorf("the UnitedDeployment is not valid. %s", plain(v.Invalid))
 			}
 			if v.Current && v.Status.RollingState == v1alpha1.StateFailed {
 				return fmt.Errorf("run %d failed: %s", v.Status.Run, plain(v.Status.Message))
@@ -73,7 +80,7 @@ func (a *app) viewRollout(ctx context.Context, key client.ObjectKey) (rolloutVie
 	}
 	ud, err := a.unitedOf(ctx, ro)
 	if ud != nil {
-		v.Subsets = ud.Status.SubsetStatuses
+		v.Subsets, v.Invalid = ud.Status.SubsetStatuses, whyInvalid(ud)
 		// A pipeline that has just applied a template must not be shown the run before.
 		newest := ud.Status.ObservedGeneration == ud.Generation &&
 			s.LastTargetRevision == ud.Status.UpdateStatus.UpdatedRevision
@@ -83,6 +90,15 @@ func (a *app) viewRollout(ctx context.Context, key client.ObjectKey) (rolloutVie
 		v.AwaitingReclaim, err = a.awaitingReclaim(ctx, ro, ud != nil)
 	}
 	return v, ignoreForbidden(err)
+}
+
+// whyInvalid is the controller's word on the present spec, or "".
+func whyInvalid(ud *v1alpha1.UnitedDeployment) string {
+	valid := meta.FindStatusCondition(ud.Status.Conditions, v1alpha1.UnitedValid)
+	if valid == nil || valid.Status != metav1.ConditionFalse || valid.ObservedGeneration != ud.Generation {
+		return ""
+	}
+	return valid.Message
 }
 
 // awaitingReclaim counts the Rollout's pods for which a lent node is coming back.
@@ -98,7 +114,7 @@ func (a *app) awaitingReclaim(ctx context.Context, ro *v1alpha1.Rollout, isUnite
 	}
 	var nodes corev1.NodeList
 	pools, err := a.pools(ctx)
-	if err := cmp.Or(err, a.client.List(ctx, &nodes, client.HasLabels{v1alpha1.LabelPool})); err != nil {
+	if err := cmp.Or(err, a.client.List(ctx, &nodes)); err != nil {
 		return 0, err
 	}
 	for _, pod := range pointers(pods.Items) {

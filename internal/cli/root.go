@@ -125,13 +125,20 @@ func (a *app) annotate(ctx context.Context, obj client.Object, key, value string
 
 // warnOfGitOps tells that an edit of the object's spec may not last.
 func (a *app) warnOfGitOps(obj client.Object) {
+	if tool := gitOpsTool(obj); tool != "" {
+		a.warnf("%s manages %s, and may put its spec back. Make the same change at the source.", tool, obj.GetName())
+	}
+}
+
+// gitOpsTool names what manages the object, or returns "".
+func gitOpsTool(obj client.Object) string {
 	for _, tool := range [][2]string{
 		{"argocd.argoproj.io/tracking-id", "Argo CD"}, {"argocd.argoproj.io/instance", "Argo CD"},
 		{"kustomize.toolkit.fluxcd.io/name", "Flux"}, {"helm.toolkit.fluxcd.io/name", "Flux"}, {"meta.helm.sh/release-name", "Helm"},
 	} {
 		if obj.GetLabels()[tool[0]] != "" || obj.GetAnnotations()[tool[0]] != "" {
-			a.warnf("%s manages %s, and may put its spec back. Make the same change at the source.", tool[1], obj.GetName())
-			return
+			return tool[1]
 		}
 	}
+	return ""
 }

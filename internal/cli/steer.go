@@ -67,6 +67,9 @@ func (a *app) reclaimCommand() *cobra.Command {
 		if err == nil {
 			err = a.reclaimDirectly(ctx, pools)
 		}
+		if err == nil && len(which.pools) == 0 {
+			err = a.checkForOrphans(ctx, pools)
+		}
 		if err == nil {
 			a.sayf("Every usable node is online. To lend again: kubectl tide release --all, then kubectl tide resume")
 		}
@@ -176,7 +179,7 @@ func (a *app) pin(ctx context.Context, nodes []*corev1.Node, side tide.Side) err
 	errs := make([]error, len(nodes))
 	workqueue.ParallelizeUntil(ctx, parallel, len(nodes), func(i int) {
 		if nodes[i].Annotations[v1alpha1.AnnotationPin] != string(side) {
-			errs[i] = a.annotate(ctx, nodes[i], v1alpha1.AnnotationPin, string(side))
+			errs[i] = client.IgnoreNotFound(a.annotate(ctx, nodes[i], v1alpha1.AnnotationPin, string(side)))
 		}
 	})
 	for i, node := range nodes {

@@ -14,19 +14,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
-	"tidegate.dev/tidegate/pkg/tide/plan"
-	"tidegate.dev/tidegate/pkg/tide/workload"
 )
 
 func (a *app) uninstallCommand() *cobra.Command {
@@ -51,6 +47,12 @@ func (a *app) uninstallCommand() *cobra.Command {
 		a.sayf("This removes %d pools, %d UnitedDeployments and %d Rollouts, and evicts the batch work on lent nodes.",
 			len(s.Pools), len(uds.Items), len(rollouts.Items))
 		a.listDependents(&s, autoscalers.Items)
+		for _, ud := range pointers(uds.Items) {
+			if tool := gitOpsTool(ud); tool != "" {
+				a.warnf("%s manages UnitedDeployment %s/%s. Stop it from making that again, and from pruning it.",
+					tool, ud.Namespace, ud.Name)
+			}
+		}
 		if *dryRun {
 			return nil
 		}
@@ -86,8 +88,9 @@ func (a *app) uninstall(
 	for _, ud := range uds {
 		// Removing the CRD before the garbage collector is done would take the children with it.
 		gone := func(ctx context.Context) (bool, error) {
-			err := a.client.Get(ctx, client.ObjectKeyFromObject(ud), ud)
-			return err != nil, client.IgnoreNotFound(err)
+			var current v1alpha1.UnitedDeployment
+			err := a.client.Get(ctx, client.ObjectKeyFromObject(ud), &current)
+			return err != nil || current.UID != ud.UID, client.IgnoreNotFound(err)
 		}
 		if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 5*time.Minute, true, gone); err != nil {
 			return fmt.Errorf("waiting for the children of %s/%s to be freed: %w", ud.Namespace, ud.Name, err)
@@ -106,7 +109,28 @@ func (a *app) uninstall(
 		}
 		a.sayf("tidenodepool/%s deleted", pool.Name)
 	}
-	return a.unmarkNodes(ctx)
+	return errors.Join(a.unmarkNodes(ctx), a.checkNothingIsBack(ctx))
+}
+
+// checkNothingIsBack guards the removal of the CRDs, which would delete a UnitedDeployment with the children that it
+// has adopted again.
+func (a *app) checkNothingIsBack(ctx context.Context) error {
+	var uds v1alpha1.UnitedDeploymentList
+	pools, err := a.pools(ctx)
+	if err := errors.Join(err, a.client.List(ctx, &uds)); err != nil {
+		return err
+	}
+	var names []string
+	for _, ud := range uds.Items {
+		names = append(names, "UnitedDeployment "+ud.Namespace+"/"+ud.Name)
+	}
+	for _, pool := range pools {
+		names = append(names, "TideNodePool "+pool.Name)
+	}
+	if len(names) > 0 {
+		return fmt.Errorf("do not remove the CRDs yet; stop what has made these again, and run this again: %s", some(names))
+	}
+	return nil
 }
 
 // removeOfflinePolicies keeps new pods of offline namespaces from being sent to a scheduler that is about to go.
@@ -156,33 +180,4 @@ func (a *app) unmarkNodes(ctx context.Context) error {
 		}))
 	})
 	return errors.Join(errors.Join(errs...), ctx.Err())
-}
-
-// listDependents names the workloads whose next pods will find no scheduler, or no node with Tidegate's labels,
-// and the autoscalers that will have nothing to scale.
-func (a *app) listDependents(s *plan.Snapshot, autoscalers []autoscalingv2.HorizontalPodAutoscaler) {
-	for _, hpa := range autoscalers {
-		if target := hpa.Spec.ScaleTargetRef; target.APIVersion == v1alpha1.GroupVersion.String() {
-			a.sayf("autoscaler %s/%s scales %s %s, whose children will keep the size that they have", hpa.Namespace, hpa.Name,
-				target.Kind, target.Name)
-		}
-	}
-	owners, lines := workload.NewIndex(s.Workloads), sets.New[string]()
-	for pod := range s.Pods() {
-		name := "Pod " + pod.Key()
-		if owner := owners.OwnerOf(pod); owner != nil {
-			name = owner.Service
-		}
-		if pod.Spec.SchedulerName == v1alpha1.SchedulerName {
-			lines.Insert(name + " still names " + v1alpha1.SchedulerName)
-		}
-		if node := s.Node(pod.Spec.NodeName); node != nil && node.Record.Pool != "" && pod.Side != tide.NoSide {
-			if match, _ := nodeaffinity.GetRequiredNodeAffinity(pod.Pod).Match(tide.Unmarked(node.Node)); !match {
-				lines.Insert(name + " selects a node label that Tidegate set")
-			}
-		}
-	}
-	for _, line := range sets.List(lines) {
-		a.sayf("%s", line)
-	}
 }

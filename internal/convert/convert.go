@@ -45,6 +45,7 @@ func Object(obj *unstructured.Unstructured) (notes []string, err error) {
 	case kind == velaRollout:
 		err = retype(c, c.rollout)
 	case kind.Kind == "HorizontalPodAutoscaler" && c.scalesKruise():
+		c.dropLiveState()
 		c.notef("scaleTargetRef now names Tidegate's UnitedDeployment")
 		err = unstructured.SetNestedField(obj.Object, v1alpha1.GroupVersion.String(), "spec", "scaleTargetRef", "apiVersion")
 	case kind.Group != v1alpha1.GroupVersion.Group:
@@ -124,11 +125,14 @@ func (c *conversion) united(ud *v1alpha1.UnitedDeployment) {
 	if ud.Spec.Template.DeploymentTemplate != nil && len(ud.Spec.UpdateStrategy.ManualUpdate.Partitions) > 0 {
 		c.notef("its partitions, which Kruise ignores for Deployments, now hold pods back")
 	}
-	if slices.ContainsFunc(
-		ud.Spec.Topology.Subsets,
-		func(s v1alpha1.Subset) bool { return len(s.NodeSelectorTerm.MatchFields) > 0 },
-	) {
+	matchesFields := func(s v1alpha1.Subset) bool { return len(s.NodeSelectorTerm.MatchFields) > 0 }
+	if slices.ContainsFunc(ud.Spec.Topology.Subsets, matchesFields) {
 		c.notef("its matchFields, which Kruise ignores, now place pods")
+	}
+	if raw, _ := json.Marshal(ud.Spec.Template); bytes.Contains(raw, []byte(`"volumeClaimTemplates"`)) {
+		c.notef("it makes children of its own, whose pods get new, empty volumes; " +
+			"copy the data or rebind the volumes before you delete Kruise's UnitedDeployment")
+		return
 	}
 	c.notef("it makes children of its own; delete Kruise's UnitedDeployment once their pods are ready")
 }

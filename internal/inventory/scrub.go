@@ -46,7 +46,12 @@ func scrub(obj client.Object) {
 		scrubTemplate(&o.Spec.Template)
 		o.Spec.VolumeClaimTemplates = nil
 	case *v1alpha1.UnitedDeployment:
-		o.Spec = v1alpha1.UnitedDeploymentSpec{Replicas: o.Spec.Replicas}
+		topology := v1alpha1.Topology{ScheduleStrategy: o.Spec.Topology.ScheduleStrategy}
+		for _, s := range o.Spec.Topology.Subsets {
+			topology.Subsets = append(topology.Subsets,
+				v1alpha1.Subset{Name: s.Name, Replicas: s.Replicas, MinReplicas: s.MinReplicas, MaxReplicas: s.MaxReplicas})
+		}
+		o.Spec = v1alpha1.UnitedDeploymentSpec{Replicas: o.Spec.Replicas, Topology: topology}
 		o.Status = v1alpha1.UnitedDeploymentStatus{SubsetReplicas: o.Status.SubsetReplicas}
 	case *autoscalingv2.HorizontalPodAutoscaler:
 		o.Status = autoscalingv2.HorizontalPodAutoscalerStatus{}

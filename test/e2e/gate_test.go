@@ -174,3 +174,20 @@ func TestALongNameStillMakesPods(t *testing.T) {
 		r.Contains(r.Kubectl("get", "tidegate", "-o=name"), kind+".tidegate.dev/")
 	}
 }
+
+func TestAnInvalidEditFailsAPipelineAndIsWhatUndoTakesBack(t *testing.T) {
+	r := shared(t)
+	ud := twoZones(r, 4)
+	govern(r, atAQuarter)
+	r.SetImage(ud, "deploymentTemplate", "v2")
+	awaitHeld(r, 2, 0)
+	r.Tide("rollout", "promote", "web", "--all")
+	released := awaitState(r, "web", 2, v1alpha1.StateSucceeded).LastTargetRevision
+
+	r.Patch(ud, `{"spec":{"template":{"deploymentTemplate":{"spec":{"replicas":3}}}}}`)
+	said, err := r.TryTide("rollout", "status", "web", "--watch")
+	r.Contains(fmt.Sprint(said, err), "the UnitedDeployment is not valid")
+	r.Contains(r.Tide("rollout", "undo", "web"), "going back to "+released)
+	r.Tide("rollout", "status", "web", "--watch")
+	r.AwaitPods("web", rig.ByImage, counts{"v2": 4})
+}

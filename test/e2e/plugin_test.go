@@ -7,8 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -123,6 +128,63 @@ func TestEmergencyExitAndUninstallUnderLoad(t *testing.T) {
 	}
 	r.AwaitPods("web", rig.ByImage, counts{"v1": 3, "v2": 3})
 	rig.Equal(r, "serving pods stopped", 0, len(web.Seen().Stopped))
+}
+
+func TestTheEmergencyExitTakesBackAllThatItCan(t *testing.T) {
+	r := alone(t)
+	nodes := lentNodes(r, 3)
+	r.Controller.Kill()
+	r.Patch(nodes[1], `{"metadata":{"annotations":{%q:"damaged"}}}`, v1alpha1.AnnotationRecord)
+	pin := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"online"}}}`, v1alpha1.AnnotationPin)
+	lift := r.Deny(admissionv1.Update, "nodes", fmt.Sprintf("object.metadata.name == %q", nodes[0].Name), func() error {
+		return r.Client.Patch(t.Context(), nodes[0], client.RawPatch(types.MergePatchType, pin), client.DryRunAll)
+	})
+	said, err := r.TryTide("reclaim", "--all", "--direct")
+	r.Contains(fmt.Sprint(said, err), "stay lent: "+nodes[0].Name)
+	rig.Equal(r, "online nodes", []string{nodes[1].Name, nodes[2].Name}, r.NodesIn(tide.Online))
+
+	t.Log("a node that has outlived its pool is named")
+	lift()
+	r.Patch(r.Pool(), `{"metadata":{"finalizers":null}}`)
+	r.Delete(r.Pool())
+	said, err = r.TryTide("reclaim", "--all", "--direct")
+	r.Contains(fmt.Sprint(said, err), "a pool that is gone; apply it again, and run this again: "+nodes[0].Name)
+}
+
+func TestUninstallNamesWhatItWouldBreak(t *testing.T) {
+	r := alone(t)
+	r.AddNodes(1, 4)
+	r.AddPool("1", "0")
+	onOnlineNodes := func(app, cpu string) corev1.PodTemplateSpec {
+		template := r.Online(app, cpu)
+		template.Spec.NodeSelector[v1alpha1.LabelNodeType] = string(tide.OnlineSide)
+		return template
+	}
+	ingress := &appsv1.DaemonSet{ObjectMeta: r.Meta("ingress")}
+	ingress.Spec.Template = onOnlineNodes("ingress", "1")
+	ingress.Spec.Selector = &metav1.LabelSelector{MatchLabels: ingress.Spec.Template.Labels}
+	ud := r.United(0, r.Online("web", "1"), rig.Zone("a"))
+	ud.Annotations = map[string]string{"argocd.argoproj.io/tracking-id": "shop"}
+	again := ud.DeepCopy()
+	r.Create(ingress, ud)
+	r.Run("large", "", onOnlineNodes("large", "5"))
+	r.AwaitReady("ingress", 1)
+	said := r.Tide("uninstall", "--dry-run")
+	r.Contains(said, "DaemonSet "+r.Name+"/ingress selects a node label")
+	r.Contains(said, "Pod "+r.Name+"/large selects a node label")
+	r.Contains(said, "Argo CD manages UnitedDeployment "+r.Name+"/web")
+
+	t.Log("it does not call itself done while a UnitedDeployment is back")
+	r.Patch(ud, `{"metadata":{"finalizers":["example.com/wait"]}}`)
+	result := make(chan string, 1)
+	go func() { result <- fmt.Sprint(r.TryTide("uninstall")) }()
+	r.Until("it is being deleted", func() bool {
+		return rig.Get[v1alpha1.UnitedDeployment](r, "web").DeletionTimestamp != nil
+	})
+	again.Name = "again"
+	r.Create(again)
+	r.Patch(ud, `{"metadata":{"finalizers":null}}`)
+	r.Contains(<-result, "do not remove the CRDs yet")
 }
 
 func TestAConvertedKatalystPoolLendsAndReclaims(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -88,5 +89,18 @@ func TestLargePoolHasASteadyStatusWithHandoversFirst(t *testing.T) {
 	in.Pool.Object.Status = first
 	if diff := cmp.Diff(first, Of(in, time.Unix(3600, 0))); diff != "" {
 		t.Errorf("an hour later:\n%s", diff)
+	}
+}
+
+func TestAPoolIsNotSettledWhileAMoveOutlastsItsDrain(t *testing.T) {
+	node := &tide.Node{Node: sandbox.Node("a", "main", 4), Record: tide.Record{State: tide.Online}}
+	in := Input{Pool: tide.Resolve(sandbox.Pool("main", "0", "0")), Outlook: &plan.Outlook{}, Members: []*tide.Node{node}}
+	isSettled := func() bool {
+		return meta.IsStatusConditionTrue(Of(in, time.Unix(0, 0)).Conditions, v1alpha1.PoolSettled)
+	}
+	before := isSettled()
+	node.MovingPods = []*tide.Pod{{}}
+	if !before || isSettled() {
+		t.Errorf("settled without the move: %t; with it: %t", before, isSettled())
 	}
 }

@@ -53,10 +53,14 @@ func ready(in Input, h health, shortfall string) metav1.Condition {
 	}
 }
 
-func settled(c v1alpha1.NodeCounts) metav1.Condition {
+func settled(in Input, c v1alpha1.NodeCounts) metav1.Condition {
 	if c.Lending+c.Reclaiming > 0 {
 		message := fmt.Sprintf("%d nodes are Lending and %d are Reclaiming", c.Lending, c.Reclaiming)
 		return condition(v1alpha1.PoolSettled, false, "Handover", message)
+	}
+	// A move may outlast its drain.
+	if slices.ContainsFunc(in.Members, func(node *tide.Node) bool { return len(node.MovingPods) > 0 }) {
+		return condition(v1alpha1.PoolSettled, false, "Handover", "A pod is still being replaced")
 	}
 	return condition(v1alpha1.PoolSettled, true, "Settled", "No node is in handover")
 }

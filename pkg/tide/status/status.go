@@ -89,7 +89,7 @@ func Of(in Input, now time.Time) v1alpha1.TideNodePoolStatus {
 	shortfall := fmt.Sprintf("The reserves have %d of %d online and %d of %d offline nodes", reserved[0], online,
 		reserved[1], offline)
 	conditions := []metav1.Condition{
-		ready(in, h, shortfall), settled(s.Counts), overlapping(in), daemonSetsTolerate(in), servicesWaiting(in),
+		ready(in, h, shortfall), settled(in, s.Counts), overlapping(in), daemonSetsTolerate(in), servicesWaiting(in),
 	}
 	if in.Pool.DryRun {
 		s.Counts = v1alpha1.NodeCounts{}
