@@ -25,8 +25,7 @@ type cluster struct {
 	scannedNodes int
 	// deferred becomes Plan.Deferred.
 	deferred sets.Set[string]
-	// settling marks a round of Settle. No reclaim waits behind it, so maxEffort does not apply, and it spreads the
-	// pods that it places as a scheduler would.
+	// settling marks a round of Settle. No reclaim waits behind it, so maxEffort does not apply.
 	settling bool
 	// unit is the size against which the pods of any pool are ranked.
 	unit tide.Resources

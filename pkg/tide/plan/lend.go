@@ -51,9 +51,7 @@ func lend(c *cluster, p *pool, nd need, d demand) (*Outlook, []Decision) {
 		}
 	}
 
-	if c.settling {
-		l.fillEvenly()
-	}
+	l.fillEvenly()
 	candidates := l.candidates()
 	if !slices.ContainsFunc(p.members, (*node).blocksLending) {
 		l.search(candidates)
@@ -67,8 +65,8 @@ func lend(c *cluster, p *pool, nd need, d demand) (*Outlook, []Decision) {
 	return outlook, append(l.decisions(candidates, outlook), l.batch.blockedGangs...)
 }
 
-// fillEvenly is for Settle, which binds each pod where the plan has placed it. First fit alone would fill
-// nodes to the brim, and leave no place for a later pod that has few to choose from.
+// fillEvenly places pods as a scheduler would. First fit alone would fill nodes to the brim, and send a later pod that
+// has few to choose from to a surplus node. Which nodes are surplus would then change from plan to plan.
 func (l *lender) fillEvenly() {
 	room := l.demand.room
 	staying := len(room.nodes) - (l.need.nodes - l.need.Count())
