@@ -49,6 +49,9 @@ type slot struct {
 	// have is its spec.replicas, of which serving do serve. Want is where it is going, and next
 	// how far it gets with this plan.
 	have, serving, want, next int
+	// mayServe is serving, and the pods that may have become ready since. Only serving pods let others go, but
+	// none of these is taken for idle.
+	mayServe int
 }
 
 func (s *subset) count(of func(*slot) int) (n int) {
@@ -59,6 +62,8 @@ func (s *subset) count(of func(*slot) int) (n int) {
 }
 
 func (s *subset) serving() int { return s.count(func(sl *slot) int { return sl.serving }) }
+
+func (s *subset) mayServe() int { return s.count(func(sl *slot) int { return sl.mayServe }) }
 
 func (p *planner) adaptive() v1alpha1.AdaptiveStrategy {
 	return p.Spec.Topology.ScheduleStrategy.Adaptive
@@ -104,7 +109,7 @@ func (p *planner) observe() {
 
 	for _, s := range p.subsets {
 		for _, sl := range s.slots {
-			sl.serving = serving(sl.child, s.pods)
+			sl.serving, sl.mayServe = serving(sl.child, s.pods), mayServe(sl.child, s.pods)
 		}
 		current, known := old.SubsetReplicas[s.name]
 		s.current = int(current)
@@ -140,6 +145,18 @@ func serving(child *Child, pods []*corev1.Pod) int {
 		}
 	}
 	return min(n, ready)
+}
+
+// mayServe believes whichever says more. A ready pod gets traffic before minReadySeconds have passed.
+func mayServe(child *Child, pods []*corev1.Pod) int {
+	var ready int
+	for _, pod := range pods {
+		own := metav1.IsControlledBy(pod, child.Object) || !child.Kind.InPlace() && child.hasTemplateOf(pod)
+		if own && tide.Ready(pod) {
+			ready++
+		}
+	}
+	return min(max(ready, child.Ready, child.Available), child.Desired)
 }
 
 // hasTemplateOf reports whether the pod was made from the child's present template.

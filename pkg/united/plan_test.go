@@ -86,20 +86,25 @@ func (c *cluster) release(image string) {
 func (c *cluster) run() (fewest int) {
 	fewest = int(*c.Spec.Replicas)
 	for range 40 {
-		c.now = c.now.Add(30 * time.Second)
-		plan, err := united.Decide(c.Input, c.now)
-		c.must(err)
-		c.Status = plan.Status
-		for pod, reserved := range plan.Reserve {
-			pod.Labels[v1alpha1.LabelReservedPod] = strconv.FormatBool(reserved)
-		}
-		for _, write := range plan.Writes {
-			c.apply(write)
-		}
+		c.step()
 		fewest = min(fewest, c.serving())
 		c.schedule()
 	}
 	return fewest
+}
+
+// step carries out one plan.
+func (c *cluster) step() {
+	c.now = c.now.Add(30 * time.Second)
+	plan, err := united.Decide(c.Input, c.now)
+	c.must(err)
+	c.Status = plan.Status
+	for pod, reserved := range plan.Reserve {
+		pod.Labels[v1alpha1.LabelReservedPod] = strconv.FormatBool(reserved)
+	}
+	for _, write := range plan.Writes {
+		c.apply(write)
+	}
 }
 
 func (c *cluster) apply(write united.Write) {
@@ -150,6 +155,7 @@ func (c *cluster) schedule() {
 				child.Available++
 			}
 		}
+		child.Ready = child.Available
 		c.Children, c.Pods = append(c.Children, child), append(c.Pods, pods...)
 	}
 }

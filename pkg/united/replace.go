@@ -43,7 +43,7 @@ func (p *planner) hold() {
 	owed = min(owed, p.shortfall())
 	starting := p.stableStarting()
 	for _, s := range p.subsets {
-		surplus := s.serving() - s.allocated
+		surplus := s.mayServe() - s.allocated
 		if !p.coverable(s) {
 			// No stable pod can take over here from one that the grant has dropped, and a canary may never serve.
 			surplus -= max(0, p.ungranted(s)-starting)
@@ -213,7 +213,8 @@ func (p *planner) replace(s *subset) {
 			allowance = p.allowance(s, pace)
 			releasing += sl.have - sl.want
 		}
-		idle := max(0, sl.have-max(sl.want, sl.serving))
+		needed := sl.serving - spare - allowance // for the subset to keep its size
+		idle := max(0, sl.have-max(sl.want, sl.serving, min(needed, sl.mayServe)))
 		if isStable(sl) {
 			idle = max(0, min(idle, spareOrStarting+allowance))
 			spareOrStarting -= idle
