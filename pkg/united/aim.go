@@ -74,6 +74,9 @@ func (p *planner) aim(s *subset) error {
 	default:
 		p.keepOld(s, target)
 	}
+	if slices.ContainsFunc(s.slots, func(sl *slot) bool { return p.abandoned(s, sl) }) {
+		p.slotFor(s, p.stable) // to cover for them, even where the grant leaves it no share
+	}
 	return nil
 }
 

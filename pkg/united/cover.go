@@ -1,9 +1,8 @@
 package united
 
-import "slices"
-
 // Under a grant a canary may never serve, and a Deployment subset must still have its size and keep its share. So its
-// stable child runs a pod for each canary that does not serve, and for each that it holds beyond the grant.
+// stable child runs a pod for each canary that does not serve, for each that it holds beyond the grant, and for each
+// that is left from an abandoned release.
 
 // coverable reports whether the subset may run more stable pods than its share.
 func (p *planner) coverable(s *subset) bool {
@@ -23,6 +22,14 @@ func (p *planner) ungranted(s *subset) int {
 	})
 }
 
+// abandoned reports whether the slot runs a revision that is neither the grant's source nor its target.
+func (p *planner) abandoned(s *subset, sl *slot) bool {
+	if !p.coverable(s) || p.target.Kind.InPlace() || p.stable.Kind.InPlace() || sl.revision != nil {
+		return false
+	}
+	return sl.child.Revision != p.stable.PodRevision(s.name) && sl.child.Revision != p.target.PodRevision(s.name)
+}
+
 // stableStarting counts the stable pods that are wanted in all subsets, and that do not serve yet.
 func (p *planner) stableStarting() (n int) {
 	for _, s := range p.subsets {
@@ -39,13 +46,17 @@ func (p *planner) stableStarting() (n int) {
 	return n
 }
 
-// inOrderOfCutting puts ungranted canaries before the pods that cover for them.
+// inOrderOfCutting puts ungranted and abandoned canaries before the pods that cover for them.
 func (p *planner) inOrderOfCutting(s *subset) []*slot {
-	if p.ungranted(s) == 0 {
-		return s.slots
+	var canaries, others []*slot
+	for _, sl := range s.slots {
+		if sl.revision == p.target && p.ungranted(s) > 0 || p.abandoned(s, sl) {
+			canaries = append(canaries, sl)
+		} else {
+			others = append(others, sl)
+		}
 	}
-	i := slices.IndexFunc(s.slots, func(sl *slot) bool { return sl.revision == p.target })
-	return slices.Concat(s.slots[i:i+1], s.slots[:i], s.slots[i+1:])
+	return append(canaries, others...)
 }
 
 func (p *planner) coverWithStable(s *subset) {
@@ -53,9 +64,15 @@ func (p *planner) coverWithStable(s *subset) {
 	if p.grant.DecreaseFirst || s.full || len(p.UnitedDeployment.Status.StandInReplicas) > 0 {
 		most = max(0, s.allocated-s.current) // old pods have made way on purpose, so only growth is covered
 	}
+	staying := s.serving() - p.ungranted(s)
+	for _, sl := range s.slots {
+		if p.abandoned(s, sl) {
+			staying -= sl.serving
+		}
+	}
 	for _, sl := range s.slots {
 		if sl.revision == p.stable && sl.revision != p.target {
-			others := s.serving() - sl.serving - p.ungranted(s)
+			others := staying - sl.serving
 			missing := s.allocated + s.held - s.covered - others
 			sl.next = max(sl.next, sl.have+min(missing-sl.have, most))
 		}

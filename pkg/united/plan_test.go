@@ -218,7 +218,10 @@ spec:
 func (c *cluster) newest() string { return united.RevisionName(c.UnitedDeployment) }
 
 func (c *cluster) decreaseFirst(target, source string, replicas int) {
-	grant := united.Grant{Revision: target, Source: source, Replicas: map[string]int{"a": replicas}, DecreaseFirst: true}
+	c.grant(united.Grant{Revision: target, Source: source, Replicas: map[string]int{"a": replicas}, DecreaseFirst: true})
+}
+
+func (c *cluster) grant(grant united.Grant) {
 	raw, err := json.Marshal(grant)
 	c.must(err)
 	c.Annotations = map[string]string{v1alpha1.AnnotationGrant: string(raw)}

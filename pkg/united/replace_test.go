@@ -2,6 +2,7 @@ package united_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/united"
 )
 
 // lags make the next plan see three of a lone child's pods as not serving yet, though they are ready.
@@ -86,5 +88,29 @@ func TestPodsThatAreNotReadyMakeWayAtOnceForARename(t *testing.T) {
 	}
 	if c.serving() != 7 {
 		t.Errorf("%d pods serve, want 7", c.serving())
+	}
+}
+
+func TestAbandonedCanariesGoThoughTheNextOnesNeverServe(t *testing.T) {
+	for _, canaries := range []int{3, 10} {
+		t.Run(fmt.Sprint(canaries, " of 10"), func(t *testing.T) {
+			c := newCluster(t, fmt.Sprintf(splitManifest, 1), map[string]int{"a": 30})
+			c.run()
+			first := c.newest()
+			c.release("first-second")
+			second := c.newest()
+			c.grant(united.Grant{Revision: second, Source: first, Replicas: map[string]int{"a": canaries}})
+			c.run()
+
+			c.release("first-third")
+			c.huge[c.newest()] = true
+			c.grant(united.Grant{Revision: c.newest(), Source: first, Replicas: map[string]int{"a": canaries}})
+			if fewest := c.run(); fewest != 10 {
+				t.Errorf("%d pods served at worst, want 10", fewest)
+			}
+			if slices.ContainsFunc(c.Pods, c.Revisions[second].Runs) {
+				t.Error("pods are left on the release that was given up")
+			}
+		})
 	}
 }

@@ -51,8 +51,10 @@ func TestRareHistories(t *testing.T) {
 		354, 674, 1122, // a canary is held for one that is broken
 		1113,       // an abort just after a new target
 		1524, 1783, // a StatefulSet shrinks as it loses a pod
-		814, // a subset grows under maxSurge 0 while a pod stops
-		908, // a new target reaches an added subset that holds pods
+		814,  // a subset grows under maxSurge 0 while a pod stops
+		908,  // a new target reaches an added subset that holds pods
+		1614, // a broken target follows one whose canary serves
+		738,  // an abort and a new target reach a run before it has found any
 	} {
 		runHistory(t, seed)
 	}
@@ -208,9 +210,16 @@ func (u *user) releaseInFull() {
 	for i := range u.ud.Spec.Topology.Subsets {
 		u.ud.Spec.Topology.Subsets[i].Patch = nil
 	}
+	// An abort names a run. If that has yet to find its target, it finds this one, which must then be retried.
+	abortPending := u.ro.Status.RollingState == v1alpha1.StateLocating &&
+		u.ro.Annotations[v1alpha1.AnnotationAbort] == rollout.RunID(u.ro)
 	u.logf("user: release in full")
 	u.writeTemplate()
 	u.settle()
+	if abortPending {
+		u.ask(v1alpha1.AnnotationRetry, rollout.RunID(u.ro))
+		u.settle()
+	}
 	for _, pod := range u.pods {
 		if imageOf(pod) != u.image || u.ro.Status.RollingState != v1alpha1.StateSucceeded {
 			u.failf("the last release has not ended")
