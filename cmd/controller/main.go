@@ -85,12 +85,8 @@ func main() {
 		"Address for the webhook that holds back pods which could preempt a service, or 0 for none.")
 	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0",
 		"Address for profiles, which are not authenticated, or 0 for none.")
-	flags.StringSliceVar(
-		&o.allowedHosts,
-		"rollout-allowed-hosts",
-		nil,
-		"Hosts that any Rollout's webhooks and metrics may call, as host, host:port or *.suffix, besides the Services of its own namespace.",
-	)
+	flags.StringSliceVar(&o.allowedHosts, "rollout-allowed-hosts", nil,
+		"Hosts that any Rollout's webhooks and metrics may call, as host, host:port or *.suffix, besides the Services of its own namespace.")
 	os.Exit(cli.Run(cmd))
 }
 
@@ -161,9 +157,7 @@ func (o *options) run(ctx context.Context) error {
 }
 
 func (o *options) newManager(config *rest.Config) (manager.Manager, error) {
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
+	if err := v1alpha1.AddToScheme(clientgoscheme.Scheme); err != nil {
 		return nil, err
 	}
 	metrics := metricsserver.Options{BindAddress: o.metricsAddress, SecureServing: o.metricsSecure}
@@ -171,7 +165,6 @@ func (o *options) newManager(config *rest.Config) (manager.Manager, error) {
 		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
 	return manager.New(config, manager.Options{
-		Scheme:                        scheme,
 		Cache:                         cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
 		Metrics:                       metrics,
 		HealthProbeBindAddress:        o.probeAddress,

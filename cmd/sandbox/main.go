@@ -97,7 +97,7 @@ func nodesDemoCommand(options *sandbox.Options) *cobra.Command {
 			}
 			ctx := cmd.Context()
 			fmt.Println("Starting three nodes with containerd and a kubelet each, and installing Tidegate's image on them.")
-			s, err := kubelets.Start(ctx, kubelets.Options{BinDir: options.BinDir})
+			s, err := kubelets.Start(ctx, *options)
 			if err == nil {
 				err = kubelets.Install(ctx, s)
 			}

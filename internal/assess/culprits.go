@@ -42,10 +42,7 @@ var passingLabels = []string{
 func (r remedy) culprits(s *plan.Snapshot, pods []plan.Decision) Culprits {
 	owners, names, selectors := workload.NewIndex(s.Workloads), sets.New[string](), map[string]*v1alpha1.PodSelector{}
 	for _, d := range pods {
-		name := workload.ServiceName("Pod", d.Pod.Namespace, d.Pod.Name)
-		if owner := owners.OwnerOf(d.Pod); owner != nil {
-			name = owner.Service
-		}
+		name := owners.NameOf(d.Pod)
 		names.Insert(name)
 		if slices.Contains(r.reasons, reasonPerNode) {
 			name, _, _ = strings.Cut(name, "/") // one selector for the operator, which also covers the nodes to come

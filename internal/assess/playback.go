@@ -222,7 +222,7 @@ func (p *playback) chargeDrains(nodes []int, stopped []*tide.Pod) {
 		}
 		p.add(p.now, Figures{PodsMoved: 1})
 		p.paid.Add(v1alpha1.LedgerService{Name: owner.Service, PodsMoved: 1})
-		start := moveOverhead + p.startTimes[pod.Workload] + time.Duration(owner.MinReadySeconds())*time.Second
+		start := moveOverhead + p.startTimes[pod.Workload] + time.Duration(owner.MinReadySeconds)*time.Second
 		waves := moved[pod.Workload]/max(owner.Size/4, 1) + 1
 		slowestPod, slowestService = max(slowestPod, start), max(slowestService, time.Duration(waves)*start)
 		moved[pod.Workload]++

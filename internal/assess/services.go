@@ -323,7 +323,7 @@ func (p *playback) newPod(s *service, ordinal int) *tide.Pod {
 	pod.Pod, pod.Ready, pod.Unschedulable = &obj, false, true
 	if s.owner.StatefulSet != nil {
 		obj.Name = s.Name + "-" + strconv.Itoa(ordinal)
-		if !known && slices.ContainsFunc(obj.Spec.Volumes, tide.Schedules) {
+		if !known && slices.ContainsFunc(obj.Spec.Volumes, tide.BearsOnPlacement) {
 			obj.Spec.Volumes = nil // it would get volumes of its own, wherever it runs
 			pod.Shape = p.snapshot.Pools.NewPod(&obj).Shape
 		}

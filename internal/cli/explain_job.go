@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
+
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,7 +53,7 @@ func (a *app) explainJob(ctx context.Context, name string) (e explanation, err e
 		fmt.Sprintf("Of its pods, %d run, %d wait and %d have succeeded.", len(running), len(waiting), job.Status.Succeeded),
 	}}
 	switch {
-	case tide.JobFinished(job):
+	case jobutil.IsJobFinished(job):
 		e.Reasons = append(e.Reasons, "It has ended.")
 		return e, nil
 	case ptr.Deref(job.Spec.Suspend, false):

@@ -33,7 +33,7 @@ func (a *app) rolloutCommand() *cobra.Command {
 		}),
 		a.verb("resume", "Lets the batches go on", func(ctx context.Context, ro *v1alpha1.Rollout) error {
 			if ro.Spec.RolloutPlan.Paused {
-				if err := a.patch(ctx, ro, `{"spec":{"rolloutPlan":{"paused":false}}}`); err != nil {
+				if err := a.direct.Patch(ctx, ro, `{"spec":{"rolloutPlan":{"paused":false}}}`); err != nil {
 					return err
 				}
 				a.warnOfGitOps(ro)
@@ -74,7 +74,7 @@ func refuse(ro *v1alpha1.Rollout, why string) error {
 }
 
 func (a *app) request(ctx context.Context, ro *v1alpha1.Rollout, annotation, value, done string) error {
-	if err := a.annotate(ctx, ro, annotation, value); err != nil {
+	if err := a.direct.Annotate(ctx, ro, annotation, value); err != nil {
 		return err
 	}
 	a.sayf("rollout/%s %s", ro.Name, done)

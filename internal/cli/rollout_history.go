@@ -97,7 +97,7 @@ func (a *app) undoCommand() *cobra.Command {
 			if ud != nil && ro.Spec.TargetRevisionName == v1alpha1.LatestRevision {
 				edited, err = ud, a.restoreRevision(ctx, ud, revision)
 			} else {
-				err = a.patch(ctx, ro, `{"spec":{"targetRevisionName":%q,"sourceRevisionName":null}}`, to)
+				err = a.direct.Patch(ctx, ro, `{"spec":{"targetRevisionName":%q,"sourceRevisionName":null}}`, to)
 			}
 			if err == nil {
 				a.warnOfGitOps(edited)

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
@@ -116,18 +115,6 @@ var (
 	unitedKind  = v1alpha1.GroupVersion.WithKind("UnitedDeployment")
 	rolloutKind = v1alpha1.GroupVersion.WithKind("Rollout")
 )
-
-func (a *app) patch(ctx context.Context, obj client.Object, format string, args ...any) error {
-	return a.client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
-}
-
-// annotate sets an annotation, or for "", removes it.
-func (a *app) annotate(ctx context.Context, obj client.Object, key, value string) error {
-	if value == "" {
-		return a.patch(ctx, obj, `{"metadata":{"annotations":{%q:null}}}`, key)
-	}
-	return a.patch(ctx, obj, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
-}
 
 // warnOfGitOps tells that an edit of the object's spec may not last.
 func (a *app) warnOfGitOps(obj client.Object) {

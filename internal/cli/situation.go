@@ -65,41 +65,35 @@ func (s *situation) plan() *plan.Plan {
 
 // servicesWaiting counts the online pods that select and tolerate one of the pool's nodes.
 func (s *situation) servicesWaiting(pool *tide.Pool, nodes []*corev1.Node) *waitingPods {
-	meant := map[tide.Shape]bool{}
-	return s.waiting(func(pod *tide.Pod) bool {
-		if pod.Side != tide.OnlineSide {
-			return false // a shape says nothing of the side
-		}
-		if _, known := meant[pod.Shape]; !known {
-			selects := pool.SelectedBy(pod.Pod)
-			meant[pod.Shape] = slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-				return selects(pool.Preview(node, tide.Online))
-			})
-		}
-		return meant[pod.Shape]
+	online := func(pod *tide.Pod) bool { return pod.Side == tide.OnlineSide }
+	return s.waiting(online, func(pod *tide.Pod) bool {
+		selects := pool.SelectedBy(pod.Pod)
+		return slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return selects(pool.Preview(node, tide.Online)) })
 	})
 }
 
 // batchWaiting counts the offline pods that the pool admits, and that one of its nodes could hold once it is lent.
 func (s *situation) batchWaiting(pool *tide.Pool, nodes []*corev1.Node) *waitingPods {
-	suits := map[tide.Shape]bool{}
-	return s.waiting(func(pod *tide.Pod) bool {
-		tolerates := pool.ToleratedBy(pod.Pod) || pool.Backfills(pod.Pod)
-		if pod.Side != tide.OfflineSide || !pool.Admits(pod.Pod) || !tolerates {
-			return false
-		}
-		if _, known := suits[pod.Shape]; !known {
-			selects := pool.SelectedBy(pod.Pod)
-			suits[pod.Shape] = slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-				return selects(pool.Preview(node, tide.Offline)) && tide.ResourcesOf(node.Status.Allocatable).Covers(pod.Requests)
-			})
-		}
-		return suits[pod.Shape]
+	admitted := func(pod *tide.Pod) bool {
+		return pod.Side == tide.OfflineSide && pool.Admits(pod.Pod) && (pool.ToleratedBy(pod.Pod) || pool.Backfills(pod.Pod))
+	}
+	return s.waiting(admitted, func(pod *tide.Pod) bool {
+		selects := pool.SelectedBy(pod.Pod)
+		return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+			return selects(pool.Preview(node, tide.Offline)) && tide.ResourcesOf(node.Status.Allocatable).Covers(pod.Requests)
+		})
 	})
 }
 
-func (s *situation) waiting(counts func(*tide.Pod) bool) *waitingPods {
-	pods := slices.DeleteFunc(slices.Clone(s.pending), func(pod *tide.Pod) bool { return !counts(pod) })
+// waiting asks hasNode once for each shape of the pods that count.
+func (s *situation) waiting(counts, hasNode func(*tide.Pod) bool) *waitingPods {
+	byShape := map[tide.Shape]bool{}
+	pods := slices.DeleteFunc(slices.Clone(s.pending), func(pod *tide.Pod) bool {
+		if _, known := byShape[pod.Shape]; !known && counts(pod) {
+			byShape[pod.Shape] = hasNode(pod)
+		}
+		return !counts(pod) || !byShape[pod.Shape]
+	})
 	if len(pods) == 0 {
 		return &waitingPods{}
 	}

@@ -52,15 +52,15 @@ func (a *app) reclaimCommand() *cobra.Command {
 	direct := cmd.Flags().
 		Bool("direct", false, "With --all: pause the pools and run the handover from here, for when no controller does.")
 	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
-		if *direct && !which.all {
-			return errors.New("--direct needs --all")
-		}
-		nodes, err := a.selectNodes(ctx, args, which)
-		if err != nil {
-			return err
-		}
 		if !*direct {
+			nodes, err := a.selectNodes(ctx, args, which)
+			if err != nil {
+				return err
+			}
 			return a.direct.Pin(ctx, nodes, tide.OnlineSide)
+		}
+		if !which.all || len(args) > 0 {
+			return errors.New("--direct needs --all, and no node names")
 		}
 		pools, err := a.choose(ctx, which.pools)
 		if err == nil {

@@ -71,11 +71,11 @@ func (d Day) Pool() *v1alpha1.TideNodePool {
 }
 
 // Play runs the day on a sandbox in which the controller and the scheduler are running.
-func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Result, error) {
+func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Tally, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := s.AddNodes(ctx, tidetest.Nodes("main", Nodes, 2*PodsPerNode)...); err != nil {
-		return Result{}, err
+		return Tally{}, err
 	}
 	template := tidetest.OnlinePod("shop", "2")
 	template.Spec.SchedulerName = v1alpha1.SchedulerName
@@ -89,12 +89,12 @@ func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Resu
 	}
 	for _, obj := range []client.Object{day.Pool(), service, budget, batchQueue(day.Length / 12)} {
 		if err := s.Client.Create(ctx, obj); err != nil {
-			return Result{}, err
+			return Tally{}, err
 		}
 	}
 	m, err := startMeter(ctx, s)
 	if err != nil {
-		return Result{}, err
+		return Tally{}, err
 	}
 	settle := func(replicas int) error {
 		return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
@@ -103,34 +103,35 @@ func Play(ctx context.Context, s *sandbox.Sandbox, day Day, out io.Writer) (Resu
 		})
 	}
 	if err := settle(day.Replicas(0)); err != nil {
-		return Result{}, fmt.Errorf("waiting for the service to start: %w", err)
+		return Tally{}, fmt.Errorf("waiting for the service to start: %w", err)
 	}
 
 	drawLegend(out)
 	m.reset()
 	start := time.Now()
-	var result Result
+	var hoursLent float64
 	for minute := range MinutesPerDay {
 		if minute%Step == 0 {
 			if err := s.Scale(ctx, service, day.Replicas(minute)); err != nil {
-				return result, err
+				return Tally{}, err
 			}
 		}
 		select {
 		case <-ctx.Done():
-			return result, ctx.Err()
+			return Tally{}, ctx.Err()
 		case <-time.After(time.Until(start.Add(day.Length * time.Duration(minute+1) / MinutesPerDay))):
 		}
 		now := m.read()
-		result.NodeHoursLent += float64(now.count(tide.Offline)) / 60
+		hoursLent += float64(now.count(tide.Offline)) / 60
 		if minute%row == row-1 {
 			drawRow(out, minute+1, now)
 		}
 	}
 	if err := settle(day.Replicas(MinutesPerDay - Step)); err != nil {
-		return result, fmt.Errorf("waiting for every online pod to be placed: %w", err)
+		return Tally{}, fmt.Errorf("waiting for every online pod to be placed: %w", err)
 	}
-	result.Tally = m.read().Tally
+	result := m.read().Tally
+	result.NodeHoursLent = hoursLent
 	drawSummary(out, result)
 	return result, nil
 }

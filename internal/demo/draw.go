@@ -27,7 +27,7 @@ func drawRow(out io.Writer, minute int, r reading) {
 	fmt.Fprintf(out, "%02d:%02d  %s  %7d  %7d  %5d\n", minute/60, minute%60, &nodes, r.serving, r.waiting, r.batch)
 }
 
-func drawSummary(out io.Writer, r Result) {
+func drawSummary(out io.Writer, r Tally) {
 	fmt.Fprintf(out, "\nNode-hours lent:                %.0f of %d\n", r.NodeHoursLent, 24*Nodes)
 	fmt.Fprintf(out, "Nodes lent, reclaimed:          %d, %d\n", r.Lends, r.Reclaims)
 	fmt.Fprintf(out, "Batch pods finished, evicted:   %d, %d\n", r.BatchFinished, r.BatchEvicted)

@@ -15,15 +15,10 @@ import (
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
-// Result is a day as the API server saw it.
-type Result struct {
-	Tally
-	// NodeHoursLent is in hours of the day that was played.
-	NodeHoursLent float64
-}
-
-// Tally counts what happened.
+// Tally counts what happened, as the API server saw it.
 type Tally struct {
+	// NodeHoursLent is in hours of the day that was played.
+	NodeHoursLent               float64
 	Lends, Reclaims             int
 	BatchFinished, BatchEvicted int
 	// LongestWait is the real time from an online pod's creation to its having a node.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,10 +57,22 @@ func (c *Cluster) Snapshot(ctx context.Context) (plan.Snapshot, error) {
 	return inv.Snapshot(inv.Pools()), nil
 }
 
+// Patch sends a merge patch.
+func (c *Cluster) Patch(ctx context.Context, obj client.Object, format string, args ...any) error {
+	return c.Client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+}
+
+// Annotate sets an annotation, or for "", removes it.
+func (c *Cluster) Annotate(ctx context.Context, obj client.Object, key, value string) error {
+	if value == "" {
+		return c.Patch(ctx, obj, `{"metadata":{"annotations":{%q:null}}}`, key)
+	}
+	return c.Patch(ctx, obj, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
+}
+
 // Pause stops a pool from lending, or lets it lend again.
 func (c *Cluster) Pause(ctx context.Context, pool *tide.Pool, paused bool) error {
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"tide":{"paused":%t}}}`, paused))
-	if err := c.Client.Patch(ctx, pool.Object.DeepCopy(), patch); err != nil {
+	if err := c.Patch(ctx, pool.Object.DeepCopy(), `{"spec":{"tide":{"paused":%t}}}`, paused); err != nil {
 		return err
 	}
 	c.Sayf("tidenodepool/%s %s", pool.Name, map[bool]string{true: "paused", false: "resumed"}[paused])
@@ -70,16 +81,11 @@ func (c *Cluster) Pause(ctx context.Context, pool *tide.Pool, paused bool) error
 
 // Pin pins the nodes to a side, or for NoSide, releases them.
 func (c *Cluster) Pin(ctx context.Context, nodes []*corev1.Node, side tide.Side) error {
-	value := strconv.Quote(string(side))
-	if side == tide.NoSide {
-		value = "null"
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.AnnotationPin, value)
 	errs := writeEach(ctx, nodes, func(node *corev1.Node) error {
 		if node.Annotations[v1alpha1.AnnotationPin] == string(side) {
 			return nil
 		}
-		return c.Client.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch))
+		return c.Annotate(ctx, node, v1alpha1.AnnotationPin, string(side))
 	})
 	for i, node := range nodes {
 		switch {

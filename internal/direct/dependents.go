@@ -26,10 +26,7 @@ func (c *Cluster) ListDependents(s *plan.Snapshot, autoscalers []autoscalingv2.H
 	}
 	owners, lines := workload.NewIndex(s.Workloads), sets.New[string]()
 	for pod := range s.Pods() {
-		name := "Pod " + pod.Key()
-		if owner := owners.OwnerOf(pod); owner != nil {
-			name = owner.Service
-		}
+		name := owners.NameOf(pod)
 		if pod.Spec.SchedulerName == v1alpha1.SchedulerName {
 			lines.Insert(name + " still names " + v1alpha1.SchedulerName)
 		}

@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -189,8 +188,7 @@ func (c *Cluster) forgetRunTimes(ctx context.Context) (err error) {
 		for _, obj := range tide.Pointers(list.Items) {
 			for _, key := range batch.HistoryKeys {
 				if metav1.HasAnnotation(obj.ObjectMeta, key) {
-					patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, key))
-					err = errors.Join(err, client.IgnoreNotFound(c.Client.Patch(ctx, obj, patch)))
+					err = errors.Join(err, client.IgnoreNotFound(c.Annotate(ctx, obj, key, "")))
 				}
 			}
 		}

@@ -72,13 +72,8 @@ func Examine(c *Cluster) []Finding {
 // workloads names the owners of the pods that have a fault.
 func (e *exam) workloads(pods iter.Seq[*tide.Pod], faulty func(*tide.Pod) bool) (names []string) {
 	for pod := range pods {
-		if pod.DeletionTimestamp != nil || !faulty(pod) {
-			continue
-		}
-		if owner := e.owners.OwnerOf(pod); owner != nil {
-			names = append(names, owner.Service)
-		} else {
-			names = append(names, "Pod "+pod.Key())
+		if pod.DeletionTimestamp == nil && faulty(pod) {
+			names = append(names, e.owners.NameOf(pod))
 		}
 	}
 	return names

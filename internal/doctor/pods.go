@@ -36,7 +36,7 @@ func (e *exam) steering() Finding {
 	return Finding{
 		Check: "OfflineSteering",
 		Objects: e.workloads(e.Pods(), func(pod *tide.Pod) bool {
-			return e.isBatch(pod) && !e.pool.Steers(pod.Pod)
+			return e.isBatch(pod) && !e.pool.KeepsOffOnlineNodes(pod.Pod)
 		}),
 		Problem: "Nothing keeps these offline pods off online nodes, from which they are evicted.",
 		Fix: fmt.Sprintf("Set schedulerName: %s, or the nodeSelector {%s: %s}.", v1alpha1.SchedulerName,

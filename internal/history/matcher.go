@@ -7,15 +7,13 @@ import (
 	"strings"
 )
 
-// Matcher is one of PromQL's label matchers.
-type Matcher struct{ Label, Operator, Value string }
-
 var matcherPattern = regexp.MustCompile(
 	`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^,"']*)\s*(?:,|$)`,
 )
 
-// ParseMatchers reads a list such as cluster=prod,region=~"eu-.*", with or without braces.
-func ParseMatchers(text string) (matchers []Matcher, _ error) {
+// ParseMatchers reads a list such as cluster=prod,region=~"eu-.*", with or without braces. It returns PromQL,
+// with each value quoted.
+func ParseMatchers(text string) (matchers []string, _ error) {
 	rest := strings.TrimSpace(text)
 	if strings.HasPrefix(rest, "{") {
 		rest = strings.TrimSuffix(rest[1:], "}")
@@ -34,18 +32,14 @@ func ParseMatchers(text string) (matchers []Matcher, _ error) {
 		if err != nil {
 			return nil, fmt.Errorf("the value of %s: %w", parts[1], err)
 		}
-		matchers, rest = append(matchers, Matcher{parts[1], parts[2], value}), rest[len(parts[0]):]
+		matchers, rest = append(matchers, parts[1]+parts[2]+strconv.Quote(value)), rest[len(parts[0]):]
 	}
 	return matchers, nil
 }
 
-func selector(metric string, matchers []Matcher) string {
+func selector(metric string, matchers []string) string {
 	if len(matchers) == 0 {
 		return metric
 	}
-	var texts []string
-	for _, m := range matchers {
-		texts = append(texts, m.Label+m.Operator+strconv.Quote(m.Value))
-	}
-	return metric + "{" + strings.Join(texts, ",") + "}"
+	return metric + "{" + strings.Join(matchers, ",") + "}"
 }

@@ -42,7 +42,7 @@ var clusterLabels = []model.LabelName{
 type Query struct {
 	Start, End time.Time
 	Step       time.Duration
-	Match      []Matcher
+	Match      []string
 	// Progress is told the share that has been read.
 	Progress func(share float64)
 }

@@ -25,7 +25,7 @@ const Namespace = "tidegate-system"
 
 func (s *Sandbox) install(ctx context.Context) error {
 	all, err := manifests.Joined()
-	if err != nil || s.Bare {
+	if err != nil || s.WithoutManifests {
 		return err
 	}
 	if err := s.Apply(ctx, all); err != nil {

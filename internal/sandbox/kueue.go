@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -36,28 +34,32 @@ integrations: {frameworks: [batch/job]}
 fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}
 `
 
+const kueueConversion = `
+spec:
+  conversion:
+    strategy: Webhook
+    webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://%s/convert", caBundle: %s}}
+`
+
 // StartKueue installs and runs the Kueue that make kueue has built, for Jobs and with fair sharing.
 func (s *Sandbox) StartKueue(ctx context.Context) error {
 	dir := filepath.Join(s.BinDir, "kueue")
-	addresses, err := FreeAddresses(ctx, 1)
+	config, address, err := s.writeConfig(ctx, "kueue", kueueConfig)
 	if err != nil {
 		return err
 	}
-	_, port, _ := net.SplitHostPort(addresses[0])
-	if err := os.WriteFile(s.path("kueue.yaml"), fmt.Appendf(nil, kueueConfig, port, s.Dir), 0o600); err != nil {
-		return err
-	}
-	if err := s.applyKueueCRDs(ctx, dir, addresses[0]); err != nil {
+	conversion := fmt.Sprintf(kueueConversion, address, base64.StdEncoding.EncodeToString(s.Config.CAData))
+	if err := s.applyCRDs(ctx, dir, strings.NewReplacer("\nspec:\n", conversion)); err != nil {
 		return fmt.Errorf("applying Kueue's CRDs (make kueue fetches them): %w", err)
 	}
 	if err := s.Apply(ctx, []byte("---"+kueueObjects)); err != nil {
 		return err
 	}
-	p, err := s.run(dir, "kueue", "--config="+s.path("kueue.yaml"), "--kubeconfig="+s.Kubeconfig)
+	p, err := s.run(dir, "kueue", "--config="+config, "--kubeconfig="+s.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	if err := s.addWebhooks(ctx, dir, addresses[0], "kueue.x-k8s.io", "batch"); err != nil {
+	if err := s.addWebhooks(ctx, dir, address, "kueue.x-k8s.io", "batch"); err != nil {
 		return err
 	}
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, true,
@@ -70,24 +72,4 @@ func (s *Sandbox) StartKueue(ctx context.Context) error {
 			answered := s.Client.Create(ctx, probe, client.DryRunAll) == nil && len(probe.GetFinalizers()) > 0
 			return answered, p.Exited()
 		})
-}
-
-func (s *Sandbox) applyKueueCRDs(ctx context.Context, dir, address string) error {
-	files, _ := filepath.Glob(filepath.Join(dir, "kueue.x-k8s.io_*.yaml"))
-	conversion := fmt.Sprintf(`
-spec:
-  conversion:
-    strategy: Webhook
-    webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://%s/convert", caBundle: %s}}
-`, address, base64.StdEncoding.EncodeToString(s.Config.CAData))
-	for _, file := range files {
-		raw, err := os.ReadFile(filepath.Clean(file))
-		if err != nil {
-			return err
-		}
-		if err := s.Apply(ctx, []byte(strings.Replace(string(raw), "\nspec:\n", conversion, 1))); err != nil {
-			return err
-		}
-	}
-	return nil
 }

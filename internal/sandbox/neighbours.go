@@ -34,33 +34,47 @@ func (s *Sandbox) StartNeighbour(ctx context.Context, n Neighbour) (*Process, er
 			errors.New("a neighbour needs a network with only loopback, as make test-neighbours gives"))
 	}
 	dir := filepath.Join(s.BinDir, "neighbours", n.Name)
-	files, _ := filepath.Glob(filepath.Join(dir, "*.yaml"))
-	for _, file := range slices.DeleteFunc(files, func(file string) bool { return filepath.Base(file) == webhooksFile }) {
-		raw, err := os.ReadFile(filepath.Clean(file))
-		if err == nil {
-			err = s.Apply(ctx, raw)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("applying %s: %w", file, err)
-		}
+	if err := s.applyCRDs(ctx, dir, strings.NewReplacer()); err != nil {
+		return nil, err
 	}
 	if n.Config != "" {
-		addresses, err := FreeAddresses(ctx, 1)
-		if err != nil {
+		config, address, err := s.writeConfig(ctx, n.Name, n.Config)
+		if err := errors.Join(err, s.addWebhooks(ctx, dir, address)); err != nil {
 			return nil, err
 		}
-		_, port, _ := net.SplitHostPort(addresses[0])
-		config := s.path(n.Name + ".yaml")
 		n.Args = append(n.Args, "--config="+config)
-		if err := errors.Join(
-			os.WriteFile(config, fmt.Appendf(nil, n.Config, port, s.Dir), 0o600),
-			s.addWebhooks(ctx, dir, addresses[0]),
-		); err != nil {
-			return nil, err
-		}
 	}
 	// Karpenter has no flag for its kubeconfig.
 	return s.run("", "env", append([]string{"KUBECONFIG=" + s.Kubeconfig, filepath.Join(dir, "controller")}, n.Args...)...)
+}
+
+// applyCRDs applies a neighbour's manifests other than its webhooks.
+func (s *Sandbox) applyCRDs(ctx context.Context, dir string, edits *strings.Replacer) error {
+	files, _ := filepath.Glob(filepath.Join(dir, "*.yaml"))
+	if len(files) == 0 {
+		return fmt.Errorf("%s has no manifests", dir)
+	}
+	for _, file := range slices.DeleteFunc(files, func(file string) bool { return filepath.Base(file) == webhooksFile }) {
+		raw, err := os.ReadFile(filepath.Clean(file))
+		if err == nil {
+			err = s.Apply(ctx, []byte(edits.Replace(string(raw))))
+		}
+		if err != nil {
+			return fmt.Errorf("applying %s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+// writeConfig writes a Neighbour.Config, with a free address for the webhooks.
+func (s *Sandbox) writeConfig(ctx context.Context, name, format string) (path, address string, err error) {
+	addresses, err := FreeAddresses(ctx, 1)
+	if err != nil {
+		return "", "", err
+	}
+	_, port, _ := net.SplitHostPort(addresses[0])
+	path = s.path(name + ".yaml")
+	return path, addresses[0], os.WriteFile(path, fmt.Appendf(nil, format, port, s.Dir), 0o600)
 }
 
 // addWebhooks points a neighbour's at its address. With any groups, it leaves out those for others.

@@ -27,8 +27,8 @@ type Options struct {
 	BinDir string
 	// KubeDir, if set, holds the kube-apiserver, kube-controller-manager and kube-scheduler to use instead.
 	KubeDir string
-	// Bare leaves out the manifests, for those who install Tidegate themselves.
-	Bare bool
+	// WithoutManifests is for those who install Tidegate themselves.
+	WithoutManifests bool
 	// APIServerArgs are added to kube-apiserver's.
 	APIServerArgs []string
 	// Kubelets names the nodes that will have real ones. KWOK is then left out, and the API server listens on

@@ -3,10 +3,7 @@ package rollout
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"tidegate.dev/tidegate/api/v1alpha1"
-	"tidegate.dev/tidegate/pkg/tide"
 )
 
 // Order is what a Rollout's status calls for. It is carried out only once that status is stored, and
@@ -78,10 +75,3 @@ type View struct {
 	// Invalid is a fault that waiting will not mend.
 	Invalid string
 }
-
-// Overdue reports whether a pod should have stopped by now. One on a lost node never does, and no run waits for it.
-func Overdue(pod *corev1.Pod, now time.Time) bool {
-	return pod.DeletionTimestamp != nil && !now.Before(overdueAt(pod))
-}
-
-func overdueAt(pod *corev1.Pod) time.Time { return pod.DeletionTimestamp.Add(tide.StopMargin) }

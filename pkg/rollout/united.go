@@ -151,11 +151,11 @@ func (u *United) View(order *Order) (View, error) {
 	view.Size = max(total-view.Untouched, 0)
 	for _, pod := range u.Pods {
 		switch {
-		case tide.Finished(pod), Overdue(pod, u.Now), pod.Labels[v1alpha1.LabelReservedPod] == "true":
+		case tide.Finished(pod), tide.Overdue(pod, u.Now), pod.Labels[v1alpha1.LabelReservedPod] == "true":
 		case !u.revision(counted).Runs(pod):
 			view.Old++
 			if pod.DeletionTimestamp != nil {
-				view.Until = tide.Earliest(view.Until, overdueAt(pod))
+				view.Until = tide.Earliest(view.Until, tide.OverdueAt(pod))
 			}
 		case pod.DeletionTimestamp == nil && !u.leaves(source, target, pod.Labels[v1alpha1.LabelSubset]):
 			view.Updated++

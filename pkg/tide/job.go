@@ -70,13 +70,6 @@ func JobOf(pod *corev1.Pod) *metav1.OwnerReference {
 	return owner
 }
 
-// JobFinished reports whether the Job counts no more pods.
-func JobFinished(job *batchv1.Job) bool {
-	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
-	})
-}
-
 // Tracked reports whether the pod's Job will count how it ends.
 func Tracked(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)

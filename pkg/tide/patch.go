@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -97,4 +99,10 @@ func ChangesWhatOthersWrite(from, to *corev1.Pod) bool {
 		!equality.Semantic.DeepEqual(from.OwnerReferences, to.OwnerReferences) ||
 		Steered(to) && !Steered(from) ||
 		from.Annotations[v1alpha1.AnnotationDeletionCost] != to.Annotations[v1alpha1.AnnotationDeletionCost])
+}
+
+// OlderVersion compares two resource versions of one object. It is false if either cannot be read.
+func OlderVersion(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
 }

@@ -78,15 +78,19 @@ func (ps Pools) NewPod(pod *corev1.Pod) *Pod {
 // Key is the pod's namespace/name.
 func (p *Pod) Key() string { return p.Namespace + "/" + p.Name }
 
-// Leaving reports whether the pod is stopping and its room can be expected soon.
-func (p *Pod) Leaving(now time.Time) bool {
-	return p.DeletionTimestamp != nil && now.Before(p.DeletionTimestamp.Add(StopMargin))
+// OverdueAt is when a terminating pod should have stopped. One on a lost node never does, and nothing waits longer.
+func OverdueAt(pod *corev1.Pod) time.Time { return pod.DeletionTimestamp.Add(StopMargin) }
+
+// Overdue reports whether the pod is terminating, and that time has come.
+func Overdue(pod *corev1.Pod, now time.Time) bool {
+	return pod.DeletionTimestamp != nil && !now.Before(OverdueAt(pod))
 }
 
+// Leaving reports whether the pod is stopping and its room can be expected soon.
+func (p *Pod) Leaving(now time.Time) bool { return p.DeletionTimestamp != nil && !Overdue(p.Pod, now) }
+
 // Stuck reports whether the pod should have gone by now and still takes its room.
-func (p *Pod) Stuck(now time.Time) bool {
-	return p.DeletionTimestamp != nil && !p.Stopped() && !p.Leaving(now)
-}
+func (p *Pod) Stuck(now time.Time) bool { return Overdue(p.Pod, now) && !p.Stopped() }
 
 // Stopped reports whether the kubelet is done with the pod, so that only a finalizer keeps it.
 func (p *Pod) Stopped() bool {
@@ -246,19 +250,21 @@ func requiresValue(pod *corev1.Pod, key, value string) bool {
 // PinnedTo returns the one node on which the pod's node selector or required affinity lets it run: by its name, or else
 // by its hostname label. Both are empty if there may be several.
 func PinnedTo(pod *corev1.Pod) (name, hostname string) {
-	hostname = pod.Spec.NodeSelector[corev1.LabelHostname]
+	terms := requiredNodeTerms(pod)
+	hostname = cmp.Or(pod.Spec.NodeSelector[corev1.LabelHostname], soleValue(terms, corev1.LabelHostname))
+	return soleValue(terms, metav1.ObjectNameField), hostname
+}
+
+func requiredNodeTerms(pod *corev1.Pod) []corev1.NodeSelectorTerm {
 	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
-		if required := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-			name = soleValue(required, metav1.ObjectNameField)
-			hostname = cmp.Or(hostname, soleValue(required, corev1.LabelHostname))
-		}
+		return ptr.Deref(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms
 	}
-	return name, hostname
+	return nil
 }
 
 // soleValue returns the one value that every term requires of a field or a label, or "".
-func soleValue(selector *corev1.NodeSelector, key string) (value string) {
-	for _, term := range selector.NodeSelectorTerms {
+func soleValue(terms []corev1.NodeSelectorTerm, key string) (value string) {
+	for _, term := range terms {
 		all := term.MatchExpressions
 		if key == metav1.ObjectNameField {
 			all = term.MatchFields
@@ -275,11 +281,8 @@ func soleValue(selector *corev1.NodeSelector, key string) (value string) {
 }
 
 func everyTermHas(pod *corev1.Pod, match func(corev1.NodeSelectorRequirement) bool) bool {
-	if pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
-		return false
-	}
-	required := pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	return required != nil && !slices.ContainsFunc(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+	terms := requiredNodeTerms(pod)
+	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
 		return !slices.ContainsFunc(term.MatchExpressions, match)
 	})
 }

@@ -202,9 +202,9 @@ func (p *Pool) ToleratedBy(pod *corev1.Pod) bool {
 	return Tolerates(pod.Spec.Tolerations, p.EvictOnline)
 }
 
-// Steers reports whether an offline pod's scheduler, node selector or node affinity keeps it off
+// KeepsOffOnlineNodes reports whether an offline pod's scheduler, node selector or node affinity keeps it off
 // the pool's online nodes.
-func (p *Pool) Steers(pod *corev1.Pod) bool {
+func (p *Pool) KeepsOffOnlineNodes(pod *corev1.Pod) bool {
 	return pod.Spec.SchedulerName == v1alpha1.SchedulerName || RequiresLabel(pod, p.OfflineLabel.Key)
 }
 

@@ -114,8 +114,8 @@ func (r Resources) Minus(o Resources) Resources {
 	return difference
 }
 
-// Over divides the amounts.
-func (r Resources) Over(divisor int) Resources {
+// DividedBy divides the amounts.
+func (r Resources) DividedBy(divisor int) Resources {
 	quotient := Resources{MilliCPU: r.MilliCPU / int64(divisor), Memory: r.Memory / int64(divisor)}
 	for _, a := range r.Other {
 		quotient = quotient.Plus(Amount{a.Name, a.Value / float64(divisor)}.Resources())

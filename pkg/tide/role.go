@@ -14,7 +14,7 @@ import (
 	"tidegate.dev/tidegate/api/v1alpha1"
 )
 
-// This file answers what a pod is to a node. docs/concepts.md has the same as a table.
+// This file answers what a pod is to a node. docs/concepts.md says the same under "Pods".
 
 // SideOf classifies a pod. A pool in a dry run has no say beside one that would act on it.
 func (ps Pools) SideOf(pod *corev1.Pod) Side {

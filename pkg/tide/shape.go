@@ -41,7 +41,7 @@ func shapeOf(pod *corev1.Pod, requests corev1.ResourceList) Shape {
 		if v.Ephemeral != nil {
 			essence.Name = pod.Name // its claim is named after the pod
 		}
-		if Schedules(v) {
+		if BearsOnPlacement(v) {
 			essence.Spec.Volumes = append(essence.Spec.Volumes, v)
 		}
 	}
@@ -92,8 +92,8 @@ func SelectsOrdinals(selector *metav1.LabelSelector) bool {
 		func(r metav1.LabelSelectorRequirement) bool { return isOrdinalLabel(r.Key) })
 }
 
-// Schedules reports whether a volume bears on where its pod can run.
-func Schedules(v corev1.Volume) bool {
+// BearsOnPlacement reports whether a volume bears on where its pod can run.
+func BearsOnPlacement(v corev1.Volume) bool {
 	return v.Projected == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.EmptyDir == nil
 }
 

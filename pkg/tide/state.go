@@ -2,6 +2,7 @@ package tide
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,8 +53,7 @@ func RecordedState(node *corev1.Node) State { return State(node.Annotations[v1al
 // StateOf reads a member's state without parsing its record. A node that has none, such as one
 // that another tide controller labelled, stands on the side of its label.
 func (p *Pool) StateOf(node *corev1.Node) State {
-	switch s := RecordedState(node); s {
-	case Online, Lending, Offline, Reclaiming:
+	if s := RecordedState(node); slices.Contains(States, s) {
 		return s
 	}
 	if v, ok := node.Labels[p.OfflineLabel.Key]; ok && v == p.OfflineLabel.Value {
@@ -157,15 +157,10 @@ type stored struct {
 func readStored(node *corev1.Node) stored {
 	var s stored
 	raw, ok := node.Annotations[v1alpha1.AnnotationRecord]
-	if !ok || json.Unmarshal([]byte(raw), &s) != nil {
+	if !ok || json.Unmarshal([]byte(raw), &s) != nil || !slices.Contains(States, s.State) {
 		return stored{}
 	}
-	switch s.State {
-	case Online, Lending, Offline, Reclaiming:
-		return s
-	default:
-		return stored{}
-	}
+	return s
 }
 
 // RecordOf reads a node's record. Pool is empty if it has none.
@@ -188,4 +183,12 @@ func Earliest(times ...time.Time) time.Time {
 		}
 	}
 	return first
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

@@ -128,8 +128,7 @@ func inRelease(replicaSets []*appsv1.ReplicaSet) bool {
 }
 
 func (p *planner) takesRoom(pod *corev1.Pod) bool {
-	return !tide.Finished(pod) &&
-		(pod.DeletionTimestamp == nil || p.now.Before(pod.DeletionTimestamp.Add(tide.StopMargin)))
+	return !tide.Finished(pod) && !tide.Overdue(pod, p.now)
 }
 
 // shrinkPredecessor keeps so many old pods, those that are ready first. A ReplicaSet too removes its unready pods first.

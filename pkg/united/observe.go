@@ -99,7 +99,7 @@ func (p *planner) observe() {
 		case s == nil || tide.Finished(pod):
 		case pod.DeletionTimestamp == nil:
 			s.pods = append(s.pods, pod)
-		case pod.Spec.NodeName != "" && !p.passed(pod.DeletionTimestamp.Add(tide.StopMargin)):
+		case pod.Spec.NodeName != "" && !p.passed(tide.OverdueAt(pod)):
 			s.stoppingPods = append(s.stoppingPods, pod)
 		}
 	}
@@ -217,13 +217,13 @@ func (p *planner) reserve(pod *corev1.Pod, stuck, wasFull bool) bool {
 
 func (p *planner) standing(s *subset) Standing {
 	// Pods that make way for an update come back, and must not be taken for a loss of room.
-	var lent int
+	var standIns int
 	for _, n := range p.UnitedDeployment.Status.StandInReplicas {
-		lent += int(n)
+		standIns += int(n)
 	}
 	standing := Standing{
 		Current:  s.current,
-		Placed:   min(s.current, len(s.pods)-s.stuck+lent),
+		Placed:   min(s.current, len(s.pods)-s.stuck+standIns),
 		Reserved: min(s.reserved, s.current),
 		Full:     s.full,
 	}

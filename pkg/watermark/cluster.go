@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tidegate.dev/tidegate/api/v1alpha1"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -85,8 +87,8 @@ func stripPod(obj any) (any, error) {
 	if affinity := pod.Spec.Affinity; affinity != nil {
 		stripped.Spec.Affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
 	}
-	if mirror, ok := pod.Annotations[corev1.MirrorPodAnnotationKey]; ok {
-		stripped.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: mirror}
+	if tide.BelongsToNode(pod) {
+		stripped.Annotations = map[string]string{v1alpha1.AnnotationDaemonSetPod: "true"}
 	}
 	return stripped, nil
 }

@@ -21,15 +21,16 @@ func TestAStrippedPodKeepsItsSide(t *testing.T) {
 	}
 	required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}
 
-	var plain, labelled, selecting, requiring, static corev1.Pod
+	var plain, labelled, selecting, requiring, static, operators corev1.Pod
 	labelled.Labels = map[string]string{v1alpha1.LabelPodType: "offline"}
 	selecting.Spec.NodeSelector = flavor
 	requiring.Spec.Affinity = &corev1.Affinity{
 		NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required},
 	}
 	static.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+	operators.Annotations = map[string]string{v1alpha1.AnnotationDaemonSetPod: "true"}
 	for pod, want := range map[*corev1.Pod]tide.Side{
-		&plain: tide.OnlineSide, &static: tide.NoSide,
+		&plain: tide.OnlineSide, &static: tide.NoSide, &operators: tide.NoSide,
 		&labelled: tide.OfflineSide, &selecting: tide.OfflineSide, &requiring: tide.OfflineSide,
 	} {
 		obj, err := stripPod(pod)

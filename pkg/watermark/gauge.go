@@ -84,7 +84,7 @@ func (n *needle) move(level Level, marks tide.Watermarks, now time.Time) {
 		n.overSince = time.Time{}
 	case n.overSince.IsZero():
 		// An average this high proves that the load was over the mark for part of the window.
-		n.overSince = now.Add(-time.Duration(float64(level.Window) * (level.Percent - high) / (100 - high)))
+		n.overSince = now.Add(-time.Duration(float64(level.Window) * (level.Percent - high) / max(100-high, 1)))
 	}
 	switch {
 	case level.Percent >= float64(marks.Low):

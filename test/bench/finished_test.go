@@ -154,7 +154,7 @@ func (q *deepQueue) measure(checkout string) (podsPerSecond, waitSeconds float64
 	q.made += missing
 	rig.Await(q.Rig, "pods that have been refused", q.made, func() int { return int(q.refused.Load()) })
 	q.Scheduler.Kill()
-	q.Scheduler = q.StartReleasedScheduler(checkout)
+	q.Scheduler = q.StartReleased(checkout, q.StartScheduler)
 	q.Run("probe", "", q.Offline("probe", "1000"))
 	q.AwaitUnschedulable("probe", 1)
 	awaitQuiet(q.Rig)

@@ -23,7 +23,7 @@ func BenchmarkSurgeOverJobs(b *testing.B) {
 			s.addPool()
 			current := s.Controller
 			current.Kill()
-			released := s.StartReleasedController(releases[len(releases)-1])
+			released := s.StartReleased(releases[len(releases)-1], s.StartControllerWithoutWebhook)
 			seconds, costs := map[*sandbox.Process][]float64{}, map[*sandbox.Process]string{}
 			for range 7 {
 				for _, controller := range []*sandbox.Process{released, current} {

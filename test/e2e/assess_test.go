@@ -97,7 +97,7 @@ func TestAssessSaysWhatThePoolThenDoes(t *testing.T) {
 	for name, build := range assessedClusters {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.Bare(t, sandbox.Options{BinDir: filepath.Join(rig.Root(), "bin"), Bare: true})
+			r := rig.Bare(t, sandbox.Options{BinDir: filepath.Join(rig.Root(), "bin"), WithoutManifests: true})
 			r.Patience = 3 * time.Minute
 			pods := build(r)
 			r.Kubectl("create", "clusterrole", "reader", "--verb=list", "--resource=*.*")

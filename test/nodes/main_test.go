@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	ctx := context.Background()
 	err := kubelets.Isolate()
 	if err == nil {
-		cluster, err = kubelets.Start(ctx, kubelets.Options{BinDir: filepath.Join(rig.Root(), "bin")})
+		cluster, err = kubelets.Start(ctx, sandbox.Options{BinDir: filepath.Join(rig.Root(), "bin")})
 	}
 	if err == nil {
 		err = kubelets.Install(ctx, cluster)

@@ -87,7 +87,7 @@ func onEachKubernetes(t *testing.T, bin string, test func(*rig.Rig)) {
 			if version == "oldest" && dir == "" {
 				t.Skip("make test-1.34 fetches this Kubernetes")
 			}
-			test(rig.Bare(t, sandbox.Options{BinDir: bin, KubeDir: dir, Bare: true}))
+			test(rig.Bare(t, sandbox.Options{BinDir: bin, KubeDir: dir, WithoutManifests: true}))
 		})
 	}
 }

@@ -32,9 +32,9 @@ func TestUpgrade(t *testing.T) {
 func upgrade(t *testing.T, released, template string) {
 	t.Helper()
 	current := filepath.Join(rig.Root(), "bin")
-	r := rig.Bare(t, sandbox.Options{BinDir: current, Bare: true})
+	r := rig.Bare(t, sandbox.Options{BinDir: current, WithoutManifests: true})
 	r.Must(r.Apply(t.Context(), []byte(r.Kubectl("kustomize", filepath.Join(released, "manifests")))))
-	r.Scheduler, r.Controller = r.StartReleasedScheduler(released), r.StartReleasedController(released)
+	r.Scheduler, r.Controller = r.StartReleased(released, r.StartScheduler), r.StartReleased(released, r.StartControllerWithoutWebhook)
 
 	r.AddNodes(6, 4, rig.InZones("a", "b"))
 	r.AddPool("2", "0")

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,24 +20,13 @@ func Releases(tb testing.TB) []string {
 	return dirs
 }
 
-// StartReleasedController runs the controller of one of Releases.
-func (r *Rig) StartReleasedController(dir string, args ...string) *sandbox.Process {
+// StartReleased runs a program of one of Releases. It takes StartControllerWithoutWebhook or StartScheduler.
+func (r *Rig) StartReleased(dir string, start func(context.Context, ...string) (*sandbox.Process, error)) *sandbox.Process {
 	r.T.Helper()
 	current := r.BinDir
 	defer func() { r.BinDir = current }()
 	r.BinDir = filepath.Join(dir, "bin")
-	controller, err := r.StartControllerWithoutWebhook(r.T.Context(), args...)
+	process, err := start(r.T.Context())
 	r.Must(err)
-	return controller
-}
-
-// StartReleasedScheduler runs the scheduler of one of Releases.
-func (r *Rig) StartReleasedScheduler(dir string) *sandbox.Process {
-	r.T.Helper()
-	current := r.BinDir
-	defer func() { r.BinDir = current }()
-	r.BinDir = filepath.Join(dir, "bin")
-	scheduler, err := r.StartScheduler(r.T.Context())
-	r.Must(err)
-	return scheduler
+	return process
 }

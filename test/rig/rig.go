@@ -126,7 +126,11 @@ func (r *Rig) StartTidegate() {
 func In(tb testing.TB, c *Cluster) *Rig {
 	tb.Helper()
 	var r *Rig
-	tb.Cleanup(func() { r.clear() }) // after a failure has been described
+	tb.Cleanup(func() {
+		if r != nil {
+			r.clear() // after a failure has been described
+		}
+	})
 	r = newRig(tb, c)
 	return r
 }

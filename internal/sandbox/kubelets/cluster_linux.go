@@ -17,12 +17,13 @@ import (
 )
 
 // Start brings up the control plane and the nodes, with nothing installed. It may be called once, after Isolate,
-// and the cluster ends with the program.
-func Start(ctx context.Context, o Options) (*sandbox.Sandbox, error) {
+// and the cluster ends with the program. BinDir also holds, in nodes/, the kubelet, the image and its install.yaml.
+func Start(ctx context.Context, o sandbox.Options) (*sandbox.Sandbox, error) {
 	if current.Cgroups == nil {
 		return nil, errors.New("the program is not isolated")
 	}
-	s, err := sandbox.Start(ctx, sandbox.Options{BinDir: o.BinDir, Bare: true, Kubelets: Nodes})
+	o.WithoutManifests, o.Kubelets = true, Nodes
+	s, err := sandbox.Start(ctx, o)
 	if err != nil {
 		return nil, err
 	}

@@ -5,13 +5,6 @@
 // namespaces: the cluster, in which Isolate returns; a node that is joining its cgroup; and a node.
 package kubelets
 
-// Options say where the programs are.
-type Options struct {
-	// BinDir holds Tidegate's binaries, the control plane in kube/, and in nodes/ what make test-nodes has put
-	// there: the kubelet, the release's image and its install.yaml.
-	BinDir string
-}
-
 // Image is busybox, under the name that the examples use.
 const Image = "busybox:1.37"
 

@@ -15,4 +15,4 @@ var errNotLinux = errors.New("real kubelets need Linux")
 func Isolate() error { return errNotLinux }
 
 // Start fails.
-func Start(context.Context, Options) (*sandbox.Sandbox, error) { return nil, errNotLinux }
+func Start(context.Context, sandbox.Options) (*sandbox.Sandbox, error) { return nil, errNotLinux }

@@ -157,7 +157,7 @@ func (pl *Plugin) PreBindPreFlight(
 	ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string,
 ) (*fwk.PreBindPreFlightResult, *fwk.Status) {
 	mayWait := pl.handle.GetWaitingPod(pod.UID) != nil || len(pod.Spec.ResourceClaims) > 0 ||
-		slices.ContainsFunc(pod.Spec.Volumes, tide.Schedules)
+		slices.ContainsFunc(pod.Spec.Volumes, tide.BearsOnPlacement)
 	if mayWait || !pl.PreBind(ctx, state, pod, node).IsSuccess() {
 		return nil, nil
 	}

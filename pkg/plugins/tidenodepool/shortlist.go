@@ -106,7 +106,7 @@ func needsFullSearch(pod *corev1.Pod) bool {
 	return pod.Status.NominatedNodeName != "" || pod.Labels[v1alpha1.LabelPodGroup] != "" ||
 		pod.Spec.SchedulingGroup != nil || len(pod.Spec.TopologySpreadConstraints) > 0 ||
 		len(pod.Spec.ResourceClaims) > 0 ||
-		slices.ContainsFunc(pod.Spec.Volumes, tide.Schedules)
+		slices.ContainsFunc(pod.Spec.Volumes, tide.BearsOnPlacement)
 }
 
 type ranked struct {
@@ -125,7 +125,7 @@ func (s *podState) shortlist(nodes []fwk.NodeInfo, from int) (best []ranked, nex
 	for next = from; next < from+len(nodes) && found < sample && (inPool || found < outsideAfter); next++ {
 		info := nodes[next%len(nodes)]
 		node := info.Node()
-		if !hasRoom(info, requests) || s.rejection(node) != "" || !s.tolerates(node) {
+		if !hasRoom(info, requests) || s.rejection(node) != "" || tide.Repels(node, s.pod.Spec.Tolerations) {
 			continue
 		}
 		if match, _ := affinity.Match(node); match {
@@ -151,12 +151,6 @@ func hasRoom(node fwk.NodeInfo, requests *framework.Resource) bool {
 	}
 	return requests.MilliCPU <= max(all.GetMilliCPU()-used.GetMilliCPU(), 0) &&
 		requests.Memory <= max(all.GetMemory()-used.GetMemory(), 0)
-}
-
-func (s *podState) tolerates(node *corev1.Node) bool {
-	return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && !tide.Tolerates(s.pod.Spec.Tolerations, t)
-	})
 }
 
 // keepBest inserts into a list that is in descending order, and keeps perZone of it.

@@ -208,7 +208,7 @@ func hasPodsOf(live, desired *unstructured.Unstructured) bool {
 // count splits a workload's pods by whether they run the revision.
 func (c *component) count(kind adapter.Adapter, w *workload, revision string) (updated, ready, old int) {
 	all := c.podsOf(w)
-	pods := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return rollout.Overdue(pod, c.clock.Now()) })
+	pods := slices.DeleteFunc(slices.Clone(all), func(pod *corev1.Pod) bool { return tide.Overdue(pod, c.clock.Now()) })
 	switch {
 	case w.revision != revision || kind.InPlace() && !w.Observed:
 		return 0, 0, max(w.Replicas, w.Desired, len(pods))

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	expiring "k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
@@ -126,11 +125,7 @@ type poolMemory struct {
 
 // newest returns the cached pool, or our own later version of it.
 func (m *poolMemory) newest(cached *v1alpha1.TideNodePool) *v1alpha1.TideNodePool {
-	if m.written == nil {
-		return cached
-	}
-	order, err := resourceversion.CompareResourceVersion(cached.ResourceVersion, m.written.ResourceVersion)
-	if err == nil && order < 0 {
+	if m.written != nil && tide.OlderVersion(cached.ResourceVersion, m.written.ResourceVersion) {
 		return m.written
 	}
 	return cached
@@ -284,11 +279,7 @@ func (r *reconciler) listPools(ctx context.Context) ([]*v1alpha1.TideNodePool, e
 	if err := r.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing pools: %w", err)
 	}
-	objs := make([]*v1alpha1.TideNodePool, len(list.Items))
-	for i := range list.Items {
-		objs[i] = &list.Items[i]
-	}
-	return objs, nil
+	return tide.Pointers(list.Items), nil
 }
 
 func (r *reconciler) observePools(ctx context.Context) (tide.Pools, error) {

@@ -1,6 +1,9 @@
 package controller
 
 import (
+	"context"
+	"time"
+
 	"tidegate.dev/tidegate/pkg/tide/plan"
 )
 
@@ -19,5 +22,20 @@ func (m mailbox) clear() {
 	select {
 	case <-m:
 	default:
+	}
+}
+
+// serve works on each snapshot, and then pauses for as long as work says.
+func (m mailbox) serve(ctx context.Context, work func(context.Context, plan.Snapshot) time.Duration) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case s := <-m:
+			select {
+			case <-ctx.Done():
+			case <-time.After(work(ctx, s)):
+			}
+		}
 	}
 }

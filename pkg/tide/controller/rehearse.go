@@ -55,24 +55,10 @@ func (r *rehearser) submit(s plan.Snapshot) {
 }
 
 // Start implements manager.Runnable. It uses at most a quarter of a core.
-func (r *rehearser) Start(ctx context.Context) error {
-	for {
-		var s plan.Snapshot
-		select {
-		case <-ctx.Done():
-			return nil
-		case s = <-r.next:
-		}
-		began := r.clock.Now()
-		r.play(ctx, s, began)
-		select {
-		case <-ctx.Done():
-		case <-time.After(3 * r.clock.Since(began)):
-		}
-	}
-}
+func (r *rehearser) Start(ctx context.Context) error { return r.next.serve(ctx, r.play) }
 
-func (r *rehearser) play(ctx context.Context, s plan.Snapshot, now time.Time) {
+func (r *rehearser) play(ctx context.Context, s plan.Snapshot) (pause time.Duration) {
+	now := r.clock.Now()
 	byName, summaries := map[string]*plan.PoolSummary{}, map[poolVersion]*plan.PoolSummary{}
 	for _, pool := range s.Pools {
 		if pool.DryRun {
@@ -87,6 +73,7 @@ func (r *rehearser) play(ctx context.Context, s plan.Snapshot, now time.Time) {
 		r.summaries = summaries
 		r.changed()
 	}
+	return 3 * r.clock.Since(now)
 }
 
 // fillIn gives a summary the last result for the pool's spec. It returns false if there is none yet.

@@ -35,29 +35,20 @@ type steerer struct {
 }
 
 // Start implements manager.Runnable. Its decisions use at most a twentieth of a core.
-func (st *steerer) Start(ctx context.Context) error {
-	for {
-		var s plan.Snapshot
-		select {
-		case <-ctx.Done():
-			return nil
-		case s = <-st.next:
-		}
-		began := st.clock.Now()
-		p := scalein.Decide(&s, began)
-		pause := max(steeringPause, 20*st.clock.Since(began))
-		if old := st.yielded.Swap(&p.Yielded); old == nil || !maps.EqualFunc(*old, p.Yielded, slices.Equal) {
-			st.planAfter(0)
-		}
-		st.write(ctx, p.Updates, max(steeringRound, pause))
-		if !p.Wake.IsZero() {
-			st.planAfter(p.Wake.Sub(st.clock.Now()))
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+func (st *steerer) Start(ctx context.Context) error { return st.next.serve(ctx, st.steer) }
+
+func (st *steerer) steer(ctx context.Context, s plan.Snapshot) (pause time.Duration) {
+	began := st.clock.Now()
+	p := scalein.Decide(&s, began)
+	pause = max(steeringPause, 20*st.clock.Since(began))
+	if old := st.yielded.Swap(&p.Yielded); old == nil || !maps.EqualFunc(*old, p.Yielded, slices.Equal) {
+		st.planAfter(0)
 	}
+	st.write(ctx, p.Updates, max(steeringRound, pause))
+	if !p.Wake.IsZero() {
+		st.planAfter(p.Wake.Sub(st.clock.Now()))
+	}
+	return pause
 }
 
 func (st *steerer) write(ctx context.Context, lists []scalein.Costs, round time.Duration) {

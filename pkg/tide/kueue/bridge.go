@@ -34,7 +34,7 @@ type Bridge struct {
 	mu sync.Mutex
 	// answered holds the Workloads as our own writes left them, until the cache shows that.
 	answered   map[types.UID]answered
-	conditions map[string]metav1.Condition
+	conditions map[types.UID]metav1.Condition
 }
 
 // kind is one of the three that a pool has an object of.
@@ -70,7 +70,7 @@ func New(client dynamic.Interface, discovery discovery.DiscoveryInterface, chang
 		localQueues: crdwatch.New[localQueue](client, discovery, groupVersion.WithResource("localqueues"), notify),
 		workloads:   crdwatch.New[workload](client, discovery, groupVersion.WithResource("workloads"), notify),
 		served:      func() bool { return crdwatch.Served(discovery, groupVersion.WithResource("clusterqueues")) },
-		answered:    map[types.UID]answered{}, conditions: map[string]metav1.Condition{},
+		answered:    map[types.UID]answered{}, conditions: map[types.UID]metav1.Condition{},
 	}
 }
 

@@ -53,7 +53,7 @@ func hadKueue(pool *tide.Pool) bool {
 func (b *Bridge) Condition(pool *tide.Pool) *metav1.Condition {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	c, known := b.conditions[pool.Name]
+	c, known := b.conditions[pool.Object.UID]
 	switch {
 	case !known || pool.DryRun:
 		return meta.FindStatusCondition(pool.Object.Status.Conditions, v1alpha1.PoolKueueReady)
@@ -69,8 +69,8 @@ func (b *Bridge) apply(ctx context.Context, updates []poolUpdate) {
 	for _, w := range updates {
 		c := b.applyOne(ctx, w)
 		b.mu.Lock()
-		old, known := b.conditions[w.pool.Name]
-		b.conditions[w.pool.Name] = c
+		old, known := b.conditions[w.pool.Object.UID]
+		b.conditions[w.pool.Object.UID] = c
 		b.mu.Unlock()
 		if !known || old != c {
 			b.changed()

@@ -91,12 +91,7 @@ func (b *Book) Count(rates Rates, from, to time.Time) {
 // CountUnseen adds a span that nobody watched, from what the members show at its end. A pod counts from when it was
 // bound, and a node as lent from when it turned. What began and ended within the span is missed.
 func (b *Book) CountUnseen(members []*tide.Node, from, to time.Time) {
-	since := func(t time.Time) time.Time {
-		if t.After(from) {
-			return t
-		}
-		return from
-	}
+	since := func(t time.Time) time.Time { return tide.Later(t, from) }
 	for _, n := range members {
 		if n.Usable && n.Record.State == tide.Offline {
 			b.Count(Rates{Lent: AmountsOf(n.Size)}, since(n.Record.Since), to)

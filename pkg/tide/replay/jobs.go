@@ -93,7 +93,7 @@ const startingPoints = 3
 func (o JobOptions) check(nodes int) error {
 	switch {
 	case nodes > MaxJobNodes:
-		return fmt.Errorf("with --jobs, --nodes must be at most %d", MaxJobNodes)
+		return fmt.Errorf("--jobs plays at most %d nodes, and these are %d", MaxJobNodes, nodes)
 	case o.Slots < 1 || o.Slots > maxSlots:
 		return fmt.Errorf("--slots must be from 1 to %d", maxSlots)
 	case !(o.Load >= 0 && o.Load <= 100):
@@ -114,7 +114,7 @@ func SimulateJobs(trace Trace, o Options, rows []Row, jobs []Job, jo JobOptions)
 	arriving := newSubmissions(jobs, rows, jo)
 	if count := arriving.within(time.Duration(len(rows)) * time.Minute); count > maxJobsPlayed {
 		return JobFigures{}, fmt.Errorf(
-			"that is %.0f jobs to play, and the limit is %d; use fewer --nodes or a lower --job-load", count, maxJobsPlayed)
+			"that is %.0f jobs to play, and the limit is %d; use fewer nodes or a lower --job-load", count, maxJobsPlayed)
 	}
 	expected := s.expectReclaims(o.Pool, rows)
 	_, reserve := o.Pool.Reserves(o.Nodes)

@@ -114,7 +114,7 @@ func Decide(s *plan.Snapshot, now time.Time) Plan {
 	return p
 }
 
-// Leftovers takes away the costs which no pool wants any more.
+// Leftovers returns the removal of each cost that no pool wants any more.
 func Leftovers(s *plan.Snapshot) (costs Costs) {
 	for _, rs := range replicaSetsOf(s, workload.NewIndex(nil)) {
 		if len(rs.pools) == 0 {
@@ -209,13 +209,10 @@ func (rs *replicaSet) due() (at time.Time, wanted bool) {
 	var first, last time.Time
 	for _, r := range rs.replicas {
 		if !tide.Steered(r.Pod.Pod) {
-			first, wanted = tide.Earliest(first, r.Bound), true
-			if r.Bound.After(last) {
-				last = r.Bound
-			}
+			first, last, wanted = tide.Earliest(first, r.Bound), tide.Later(last, r.Bound), true
 		}
 	}
-	if len(rs.replicas)+rs.pending != rs.owner.Replicas() {
+	if len(rs.replicas)+rs.pending != rs.owner.Replicas {
 		return first.Add(longestDelay), wanted // each pod that is still to come would change the others' places
 	}
 	delay := longestDelay

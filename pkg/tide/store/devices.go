@@ -18,7 +18,7 @@ func (s *Store) SetDevices(slices []*resourcev1.ResourceSlice, claims []*resourc
 	byPod := map[types.UID]tide.Resources{}
 	for _, claim := range claims {
 		for _, user := range claim.Status.ReservedFor {
-			byPod[user.UID] = byPod[user.UID].Plus(catalog.usedBy(claim).Over(len(claim.Status.ReservedFor)))
+			byPod[user.UID] = byPod[user.UID].Plus(catalog.usedBy(claim).DividedBy(len(claim.Status.ReservedFor)))
 		}
 	}
 

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"tidegate.dev/tidegate/pkg/tide"
 )
@@ -93,8 +92,7 @@ func (s *Store) WroteNode(node *corev1.Node) {
 }
 
 func older(a, b metav1.Object) bool {
-	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
-	return err == nil && order < 0 && a.GetUID() == b.GetUID()
+	return a.GetUID() == b.GetUID() && tide.OlderVersion(a.GetResourceVersion(), b.GetResourceVersion())
 }
 
 // DeleteNode forgets a node. Its pods stay until they are deleted too.

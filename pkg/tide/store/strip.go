@@ -103,7 +103,7 @@ func stripPod(o *corev1.Pod) {
 	}
 	o.ManagedFields, o.Spec.EphemeralContainers, o.Spec.ImagePullSecrets, o.Status.PodIPs, o.Status.HostIPs = nil, nil, nil, nil, nil
 	o.Spec.Volumes = only(o.Spec.Volumes,
-		func(v corev1.Volume) bool { return tide.Schedules(v) || tide.HoldsData(v) && tide.IsStateful(o) })
+		func(v corev1.Volume) bool { return tide.BearsOnPlacement(v) || tide.HoldsData(v) && tide.IsStateful(o) })
 	o.Spec.InitContainers, o.Spec.Containers = stripContainers(o.Spec.InitContainers), stripContainers(o.Spec.Containers)
 	o.Status.InitContainerStatuses = stripStatuses(o.Status.InitContainerStatuses)
 	o.Status.ContainerStatuses = stripStatuses(o.Status.ContainerStatuses)

@@ -38,7 +38,7 @@ func (x *Index) WithoutUnboundClaims(pod *corev1.Pod) *corev1.Pod {
 func (x *Index) heldByOneNode(pod *corev1.Pod, v corev1.Volume) bool {
 	if v.PersistentVolumeClaim == nil {
 		// Each node has a hostPath of its own. The kinds not named here are disks that are named in the pod itself.
-		return tide.Schedules(v) && v.HostPath == nil && v.Ephemeral == nil && v.CSI == nil && v.NFS == nil &&
+		return tide.BearsOnPlacement(v) && v.HostPath == nil && v.Ephemeral == nil && v.CSI == nil && v.NFS == nil &&
 			v.Image == nil && v.AzureFile == nil
 	}
 	claim := x.claimOf(pod, v)

@@ -78,6 +78,9 @@ type Owner struct {
 	ReplicaSet  *appsv1.ReplicaSet
 	Deployment  *appsv1.Deployment
 	StatefulSet *appsv1.StatefulSet
+	// Replicas and MinReadySeconds are those of the last of these, or 0.
+	Replicas        int
+	MinReadySeconds int32
 	// Ordered is true if the controller makes no pod while an earlier one is not ready.
 	Ordered bool
 }
@@ -211,11 +214,11 @@ func (x *Index) climb(o *Owner, ref *metav1.OwnerReference) *metav1.OwnerReferen
 	var obj metav1.Object
 	switch rs, d, sts := x.replicaSets[ref.UID], x.deployments[ref.UID], x.statefulSets[ref.UID]; {
 	case rs != nil && o.ReplicaSet == nil:
-		obj, o.ReplicaSet, o.Size = rs, rs, replicas(rs.Spec.Replicas)
+		obj, o.ReplicaSet, o.Replicas, o.MinReadySeconds = rs, rs, replicas(rs.Spec.Replicas), rs.Spec.MinReadySeconds
 	case d != nil && o.Deployment == nil:
-		obj, o.Deployment, o.Size = d, d, replicas(d.Spec.Replicas)
+		obj, o.Deployment, o.Replicas, o.MinReadySeconds = d, d, replicas(d.Spec.Replicas), d.Spec.MinReadySeconds
 	case sts != nil && o.StatefulSet == nil:
-		obj, o.StatefulSet, o.Size = sts, sts, replicas(sts.Spec.Replicas)
+		obj, o.StatefulSet, o.Replicas, o.MinReadySeconds = sts, sts, replicas(sts.Spec.Replicas), sts.Spec.MinReadySeconds
 		o.Ordered = sts.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	case x.objects != nil && strings.HasPrefix(ref.APIVersion, appsv1.GroupName+"/"):
 		o.Missing = true
@@ -224,32 +227,14 @@ func (x *Index) climb(o *Owner, ref *metav1.OwnerReference) *metav1.OwnerReferen
 		o.Size, o.Component = cmp.Or(x.childReplicas[ref.UID], o.Size), o.Deployment != nil || o.StatefulSet != nil
 		return nil
 	}
-	o.Sized, o.Missing = true, o.Missing || obj.GetDeletionTimestamp() != nil
+	o.Size, o.Sized, o.Missing = o.Replicas, true, o.Missing || obj.GetDeletionTimestamp() != nil
 	return metav1.GetControllerOfNoCopy(obj)
 }
 
-// Replicas is what the pod's own Deployment, StatefulSet or ReplicaSet asks for, or 0.
-func (o *Owner) Replicas() int {
-	switch {
-	case o.Deployment != nil:
-		return replicas(o.Deployment.Spec.Replicas)
-	case o.StatefulSet != nil:
-		return replicas(o.StatefulSet.Spec.Replicas)
-	case o.ReplicaSet != nil:
-		return replicas(o.ReplicaSet.Spec.Replicas)
+// NameOf names the pod's service, or the pod itself if it has no controller.
+func (x *Index) NameOf(pod *tide.Pod) string {
+	if owner := x.OwnerOf(pod); owner != nil {
+		return owner.Service
 	}
-	return 0
-}
-
-// MinReadySeconds is how long the owner's pods must be ready to count as available.
-func (o *Owner) MinReadySeconds() int32 {
-	switch {
-	case o.Deployment != nil:
-		return o.Deployment.Spec.MinReadySeconds
-	case o.StatefulSet != nil:
-		return o.StatefulSet.Spec.MinReadySeconds
-	case o.ReplicaSet != nil:
-		return o.ReplicaSet.Spec.MinReadySeconds
-	}
-	return 0
+	return ServiceName("Pod", pod.Namespace, pod.Name)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -31,8 +30,6 @@ type Adapter interface {
 	Configure(obj *unstructured.Unstructured, s Settings) error
 	// Observe reads an object's state.
 	Observe(obj *unstructured.Unstructured) Status
-	// Blocking picks, among an object's outdated pods, those to delete so that its update goes on.
-	Blocking(obj *unstructured.Unstructured, outdated []*corev1.Pod) []*corev1.Pod
 }
 
 // Settings are what the owner of a workload decides.
@@ -72,7 +69,7 @@ type Status struct {
 	Failure *metav1.Condition
 }
 
-var registry []Adapter
+var registry = []Adapter{advancedStatefulSet{}, cloneSet{}, deployment{}, statefulSet{}}
 
 // All returns every adapter.
 func All() []Adapter { return slices.Clone(registry) }

@@ -10,8 +10,6 @@ import (
 // advancedStatefulSet is OpenKruise's StatefulSet, which waits for unready pods as Kubernetes' own does.
 type advancedStatefulSet struct{ statefulSet }
 
-func init() { registry = append(registry, advancedStatefulSet{}) }
-
 func (advancedStatefulSet) Kind() schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: "apps.kruise.io", Version: "v1beta1", Kind: "StatefulSet"}
 }

@@ -3,7 +3,6 @@ package adapter
 import (
 	"errors"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -12,8 +11,6 @@ import (
 
 // cloneSet is OpenKruise's CloneSet.
 type cloneSet struct{}
-
-func init() { registry = append(registry, cloneSet{}) }
 
 func (cloneSet) Kind() schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: "apps.kruise.io", Version: "v1alpha1", Kind: "CloneSet"}
@@ -53,5 +50,3 @@ func forbidsSurge(obj *unstructured.Unstructured) bool {
 func (cloneSet) Observe(obj *unstructured.Unstructured) Status {
 	return observe(obj, "FailedScale", "FailedUpdate")
 }
-
-func (cloneSet) Blocking(*unstructured.Unstructured, []*corev1.Pod) []*corev1.Pod { return nil }

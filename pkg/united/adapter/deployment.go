@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -16,8 +15,6 @@ import (
 // deployment has no partition. Holding one by pausing would let anybody's kubectl rollout resume
 // release the rest, so each revision gets a Deployment of its own.
 type deployment struct{}
-
-func init() { registry = append(registry, deployment{}) }
 
 func (deployment) Kind() schema.GroupVersionKind {
 	return appsv1.SchemeGroupVersion.WithKind("Deployment")
@@ -56,5 +53,3 @@ func (deployment) Configure(obj *unstructured.Unstructured, s Settings) error {
 func (deployment) Observe(obj *unstructured.Unstructured) Status {
 	return observe(obj, string(appsv1.DeploymentReplicaFailure))
 }
-
-func (deployment) Blocking(*unstructured.Unstructured, []*corev1.Pod) []*corev1.Pod { return nil }

@@ -58,12 +58,18 @@ func ordinalOf(pod *corev1.Pod) int {
 	return ordinal
 }
 
-// ToUnblock returns the outdated pods to delete, out of all of a workload's own. While a new pod is not ready, it
-// spares those that the workload has run on: they may recover, and would come back on a revision that may not work.
+// ToUnblock returns the pods to delete, out of all of a workload's own: a StatefulSet waits for ever for an outdated pod
+// that is not ready, even once its template is mended. While a new pod is not ready, it spares those that the workload
+// has run on: they may recover, and would come back on a revision that may not work.
 func ToUnblock(
 	kind Adapter, obj *unstructured.Unstructured, own []*corev1.Pod, updated func(*corev1.Pod) bool,
 ) []*corev1.Pod {
-	blocking := kind.Blocking(obj, slices.DeleteFunc(slices.Clone(own), updated))
+	if kind.Kind().Kind != "StatefulSet" || onDelete(obj) {
+		return nil
+	}
+	first := number(obj, "spec", "ordinals", "start") + number(obj, ordinalPartition...)
+	blocking := slices.DeleteFunc(slices.Clone(own),
+		func(pod *corev1.Pod) bool { return updated(pod) || ordinalOf(pod) < first || tide.Ready(pod) })
 	unproven := func(pod *corev1.Pod) bool { return updated(pod) && !tide.Ready(pod) }
 	if len(blocking) == 0 || !slices.ContainsFunc(own, unproven) {
 		return blocking

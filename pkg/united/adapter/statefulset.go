@@ -2,20 +2,15 @@ package adapter
 
 import (
 	"errors"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
-	"tidegate.dev/tidegate/pkg/tide"
 )
 
 type statefulSet struct{}
-
-func init() { registry = append(registry, statefulSet{}) }
 
 var ordinalPartition = []string{"spec", "updateStrategy", "rollingUpdate", "partition"}
 
@@ -51,16 +46,6 @@ func (statefulSet) Configure(obj *unstructured.Unstructured, s Settings) error {
 }
 
 func (statefulSet) Observe(obj *unstructured.Unstructured) Status { return observe(obj) }
-
-// Blocking picks unready pods: a StatefulSet waits for them for ever, even once its template is mended.
-func (statefulSet) Blocking(obj *unstructured.Unstructured, outdated []*corev1.Pod) []*corev1.Pod {
-	if onDelete(obj) {
-		return nil
-	}
-	first := number(obj, "spec", "ordinals", "start") + number(obj, ordinalPartition...)
-	return slices.DeleteFunc(slices.Clone(outdated),
-		func(pod *corev1.Pod) bool { return ordinalOf(pod) < first || tide.Ready(pod) })
-}
 
 func onDelete(obj *unstructured.Unstructured) bool {
 	strategy, _, _ := unstructured.NestedString(obj.Object, "spec", "updateStrategy", "type")

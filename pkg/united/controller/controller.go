@@ -171,7 +171,7 @@ func (r *reconciler) sync(ctx context.Context, ud *v1alpha1.UnitedDeployment) (w
 	if problem != nil {
 		return plan.Wake, r.report(ctx, ud, plan.Status)
 	}
-	if ledgerChanged(&ud.Status, &plan.Status) {
+	if allocationChanged(&ud.Status, &plan.Status) {
 		if err := r.report(ctx, ud, plan.Status); err != nil {
 			return wake, err
 		}
@@ -180,7 +180,7 @@ func (r *reconciler) sync(ctx context.Context, ud *v1alpha1.UnitedDeployment) (w
 	return plan.Wake, errors.Join(err, r.report(ctx, ud, plan.Status))
 }
 
-func ledgerChanged(old, next *v1alpha1.UnitedDeploymentStatus) bool {
+func allocationChanged(old, next *v1alpha1.UnitedDeploymentStatus) bool {
 	same := equality.Semantic.DeepEqual
 	// The condition is what finds a ReplicaSet that has been taken, if the spec should stop naming its Deployment.
 	adopts := func(s *v1alpha1.UnitedDeploymentStatus) bool {

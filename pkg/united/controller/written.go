@@ -3,8 +3,9 @@ package controller
 import (
 	"sync"
 
+	"tidegate.dev/tidegate/pkg/tide"
+
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -46,6 +47,5 @@ func (w *written) status(ud *v1alpha1.UnitedDeployment) { w.of(ud).statusVersion
 
 // ahead reports whether a later status has been written than this copy has.
 func (w *written) ahead(ud *v1alpha1.UnitedDeployment) bool {
-	order, err := resourceversion.CompareResourceVersion(ud.ResourceVersion, w.of(ud).statusVersion)
-	return err == nil && order < 0
+	return tide.OlderVersion(ud.ResourceVersion, w.of(ud).statusVersion)
 }

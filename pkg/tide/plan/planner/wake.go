@@ -32,7 +32,7 @@ func nextWake(c *state.Cluster, decisions []plan.Decision, deadlines []time.Time
 	}
 	for _, n := range c.Nodes {
 		for _, pod := range n.TerminatingPods {
-			consider(pod.DeletionTimestamp.Add(tide.StopMargin), state.SoonFrom(n, pod))
+			consider(tide.OverdueAt(pod.Pod), state.SoonFrom(n, pod))
 		}
 		if n.Pressured {
 			consider(n.Report.Time.Add(tide.ReportTTL))

@@ -41,7 +41,7 @@ func (l *lender) whyStillShrinking(n *state.Node) plan.Cause {
 	overdue, _ := history.LendableAt(l.need.nodes, patience)
 	return plan.Because(plan.ReasonStillShrinking,
 		"the services are still shrinking, and their scale-in may empty it within %s", patience).
-		Lasting(tide.Earliest(steady, state.Later(overdue, n.Next().Since.Add(patience))))
+		Lasting(tide.Earliest(steady, tide.Later(overdue, n.Next().Since.Add(patience))))
 }
 
 // waitsOnlyForTime reports whether a surplus node that is not lent for a cause, or for its pods, can be lent soon.

@@ -115,7 +115,7 @@ func (l *lender) whyTooEarly(n *state.Node) plan.Cause {
 	}
 	// The message names no time, or the status would change with each plan of a pool that never gets there.
 	cause := plan.Because(plan.ReasonLendAfter, "the surplus must last for lendAfter, %s", lendAfter)
-	return cause.Lasting(state.Later(n.Next().Since.Add(lendAfter), lendable))
+	return cause.Lasting(tide.Later(n.Next().Since.Add(lendAfter), lendable))
 }
 
 // whyNoBatch applies drainWhen. An empty node costs nothing to lend.

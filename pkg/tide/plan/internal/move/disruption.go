@@ -88,7 +88,7 @@ func whyDataStays(c *state.Cluster, pod *tide.Pod, p *state.Pool) plan.Cause {
 			}
 		}
 	}
-	if !slices.ContainsFunc(pod.Spec.Volumes, tide.Schedules) {
+	if !slices.ContainsFunc(pod.Spec.Volumes, tide.BearsOnPlacement) {
 		return plan.Cause{}
 	}
 	for _, other := range c.NodeNamed(pod.Spec.NodeName).Pods {
@@ -116,7 +116,7 @@ func isLone(c *state.Cluster, pod *tide.Pod) bool {
 	if movesAsGroup(c, pod) {
 		return s.Size <= max(len(s.Groups[pod.Group]), s.PodsPerReplica())
 	}
-	return s.Size < 2 || owner.Component && owner.Replicas() < 2
+	return s.Size < 2 || owner.Component && owner.Replicas < 2
 }
 
 // Method is how a pod is moved.

@@ -66,7 +66,7 @@ func whyOrderForbids(c *state.Cluster, s *state.Service, pod *tide.Pod) plan.Cau
 	}
 	sibling := func(other *tide.Pod) bool { return other != pod && other.Workload == pod.Workload }
 	available, next := countAvailable(c, state.Filter(s.Ready, sibling))
-	if available >= max(owner.Replicas()-1, len(state.Filter(s.Pods, sibling))) {
+	if available >= max(owner.Replicas-1, len(state.Filter(s.Pods, sibling))) {
 		return plan.Cause{}
 	}
 	reason := plan.ReasonTooFewReady
@@ -179,7 +179,7 @@ func replaced(c *state.Cluster, s *state.Service, m *state.Move) bool {
 // otherwise a miss or what the move waits for.
 func checkEviction(c *state.Cluster, s *state.Service, m *state.Move) (met bool, miss, wait plan.Cause) {
 	created, bound, available := progress(c, s, m)
-	readyBy := state.Later(m.CreatedBy, m.Since.Add(m.From.Pool.DrainTimeout))
+	readyBy := tide.Later(m.CreatedBy, m.Since.Add(m.From.Pool.DrainTimeout))
 	_, nextAvailable := countAvailable(c, s.Ready)
 	switch {
 	case cameBack(c, m):

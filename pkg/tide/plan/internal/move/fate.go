@@ -97,7 +97,7 @@ type ongoingMove struct {
 
 // drainDeadline is when the move's drain times out, but not before its replacement had to be made.
 func drainDeadline(m *state.Move) time.Time {
-	return state.Later(m.CreatedBy, m.From.Pool.Deadline(m.From.Next()))
+	return tide.Later(m.CreatedBy, m.From.Pool.Deadline(m.From.Next()))
 }
 
 // moveDeadline leaves a replacement that is available when the drain times out the time for its pod's eviction.
@@ -185,8 +185,8 @@ func unusableReplacements(c *state.Cluster, d *state.Deployment) []*tide.Pod {
 func availableSince(c *state.Cluster, d *state.Deployment, m *state.Move) time.Time {
 	since := cmp.Or(m, &state.Move{}).Since
 	for _, own := range serving(c, d.Own) {
-		since = state.Later(since,
-			state.Later(availableAt(c, own), tide.Condition(own.Pod, corev1.PodReady).LastTransitionTime.Time))
+		since = tide.Later(since,
+			tide.Later(availableAt(c, own), tide.Condition(own.Pod, corev1.PodReady).LastTransitionTime.Time))
 	}
 	return since
 }

@@ -16,7 +16,7 @@ import (
 
 // availableAt is when a ready pod counts as available.
 func availableAt(c *state.Cluster, pod *tide.Pod) time.Time {
-	seconds := c.OwnerOf(pod).MinReadySeconds()
+	seconds := c.OwnerOf(pod).MinReadySeconds
 	if seconds == 0 {
 		return time.Time{}
 	}

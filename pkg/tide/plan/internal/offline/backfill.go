@@ -24,7 +24,7 @@ func ClearBackfill(c *state.Cluster, n *state.Node) []plan.Decision {
 	cause := plan.Because(plan.ReasonReclaim, "online pod %s needs its room", first.Key())
 	var decisions []plan.Decision
 	for _, victim := range victims {
-		since := state.Later(tide.PendingSince(first.Pod), victim.Bound)
+		since := tide.Later(tide.PendingSince(first.Pod), victim.Bound)
 		preemptible := !slices.ContainsFunc(waiting, func(pod *tide.Pod) bool {
 			// tide-scheduler holds back the preemption of a native PodGroup while a reclaim could serve it.
 			return !tide.CouldPreempt(pod.Pod, victim.Priority()) || pod.Spec.SchedulingGroup != nil

@@ -40,14 +40,14 @@ func evictStrays(c *state.Cluster, n *state.Node) []plan.Decision {
 	for _, pod := range state.Filter(slices.Concat(n.OfflinePods, n.TerminatingPods), n.IsStray) {
 		roomNeeded := n.Next().Joined.IsZero() && !tide.BoundLate(pod, n.Next())
 		mayStayUntil := pod.Bound.Add(unsteeredStay)
-		if !roomNeeded && pod.Workload != "" && !n.Pool.Steers(pod.Pod) && !c.Reached(mayStayUntil) {
+		if !roomNeeded && pod.Workload != "" && !n.Pool.KeepsOffOnlineNodes(pod.Pod) && !c.Reached(mayStayUntil) {
 			cause := plan.Because(plan.ReasonUnsteered, "nothing steers it to lent nodes, so it is evicted at most every %s",
 				unsteeredStay)
 			decisions = append(decisions, plan.Decision{Node: n.Node, Pod: pod, Cause: cause.Lasting(mayStayUntil)})
 			continue
 		}
 		cause := plan.Because(plan.ReasonWrongSide, "it is an offline pod on an online node")
-		decisions = append(decisions, stopOffline(c, n, pod, state.Later(pod.Bound, n.Next().Since), cause)...)
+		decisions = append(decisions, stopOffline(c, n, pod, tide.Later(pod.Bound, n.Next().Since), cause)...)
 	}
 	return decisions
 }
@@ -74,7 +74,7 @@ func evictForeigners(c *state.Cluster, n *state.Node) []plan.Decision {
 	for _, pod := range pods {
 		cause := plan.Because(plan.ReasonWrongSide, "pool %s does not admit it", n.Pool.Name)
 		if swept(pod) {
-			since := state.Later(n.Next().Swept, tide.TerminatingSince(pod.Pod, time.Time{}))
+			since := tide.Later(n.Next().Swept, tide.TerminatingSince(pod.Pod, time.Time{}))
 			decisions = append(decisions, stopOffline(c, n, pod, since, cause)...)
 			continue
 		}
@@ -133,7 +133,7 @@ func stopOffline(c *state.Cluster, n *state.Node, pod *tide.Pod, since time.Time
 // shortenGrace makes a terminating pod stop by the deadline, if somebody else deleted it with a longer grace period.
 func shortenGrace(c *state.Cluster, n *state.Node, e plan.Eviction) []plan.Decision {
 	pod, tolerance := e.Pod, 2*time.Second
-	late := pod.DeletionTimestamp.After(state.Later(e.Deadline, c.Now).Add(tolerance))
+	late := pod.DeletionTimestamp.After(tide.Later(e.Deadline, c.Now).Add(tolerance))
 	long := state.GraceExceeds(pod, n.Pool.ReclaimGrace)
 	switch {
 	case c.Reached(e.Deadline) && (late || long):

@@ -59,7 +59,7 @@ func MakeRoom(c *state.Cluster, p *state.Pool) []plan.Decision {
 		cause := plan.BecausePod(pod, plan.ReasonMakeRoom, "needs its room, and can run on no other node")
 		for _, victim := range victims {
 			if !n.Evicts(victim) {
-				decisions = append(decisions, stopOffline(c, n, victim, state.Later(n.Next().MakingRoom, victim.Bound), cause)...)
+				decisions = append(decisions, stopOffline(c, n, victim, tide.Later(n.Next().MakingRoom, victim.Bound), cause)...)
 			}
 		}
 	}

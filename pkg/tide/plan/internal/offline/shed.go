@@ -123,7 +123,7 @@ func whyBackedOff(c *state.Cluster, n *state.Node, pod *tide.Pod) plan.Cause {
 	for _, other := range c.Nodes {
 		shed := other.Record.Shed
 		if c.Now.Sub(shed.Report) < overloadMemory && slices.Contains(shed.Workloads, pod.Workload) {
-			nodes, last = nodes+1, state.Later(last, shed.Report)
+			nodes, last = nodes+1, tide.Later(last, shed.Report)
 		}
 	}
 	until := last.Add(state.ShedBackoff.After(nodes - overloadedNodes))

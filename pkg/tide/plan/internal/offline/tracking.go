@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
+
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/internal/state"
@@ -31,7 +33,7 @@ func RetrackJobPods(c *state.Cluster) (updates []plan.PodUpdate, deadlines []tim
 	}
 	for _, pod := range pods {
 		update := tide.Retrack(pod.Pod)
-		if job := c.BatchJobOf(pod); tide.JobOf(pod.Pod) == nil || job != nil && tide.JobFinished(job) {
+		if job := c.BatchJobOf(pod); tide.JobOf(pod.Pod) == nil || job != nil && jobutil.IsJobFinished(job) {
 			update.Finalizers = pod.Finalizers // nobody would take it off again
 		}
 		updates = append(updates, plan.PodUpdate{Pod: pod, Update: update})

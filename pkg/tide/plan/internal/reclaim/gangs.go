@@ -44,7 +44,7 @@ func WaitingGangs(c *state.Cluster, pods []*tide.Pod) []*WaitingGang {
 		case pod.HasNode():
 			g.running++
 		default:
-			g.Pending, g.newest = append(g.Pending, pod), state.Later(g.newest, pod.CreationTimestamp.Time)
+			g.Pending, g.newest = append(g.Pending, pod), tide.Later(g.newest, pod.CreationTimestamp.Time)
 		}
 	}
 	gangs = state.Filter(gangs, func(g *WaitingGang) bool { return len(g.Pending) > 0 })

@@ -265,10 +265,10 @@ func (g *gatekeeper) mayLoseItsRoom(pod *tide.Pod) bool {
 func (g *gatekeeper) patienceEnds(pod *tide.Pod) time.Time {
 	since := pod.CreationTimestamp.Time
 	for _, p := range g.Pools {
-		since = state.Later(since, p.LastReturn)
+		since = tide.Later(since, p.LastReturn)
 	}
 	if spreadIsShifting(g.Cluster, pod) && g.OwnerOf(pod).Deployment != nil {
-		since = state.Later(since, workload.LastProgress(g.OwnerOf(pod).Deployment))
+		since = tide.Later(since, workload.LastProgress(g.OwnerOf(pod).Deployment))
 	}
 	return since.Add(rivalPatience)
 }

@@ -34,7 +34,7 @@ func HoldNominations(c *state.Cluster) {
 		}
 		for _, victim := range state.Filter(n.TerminatingPods, isVictim) {
 			if tide.Preempted(victim.Pod) {
-				until = state.Later(until, victim.DeletionTimestamp.Add(nominationPatience))
+				until = tide.Later(until, victim.DeletionTimestamp.Add(nominationPatience))
 			}
 		}
 		if !until.IsZero() {

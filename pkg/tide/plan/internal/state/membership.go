@@ -13,7 +13,7 @@ func assignPool(c *Cluster, n *Node) {
 		n.Pool = current
 		current.Members = append(current.Members, n)
 		if n.Record.State == tide.Online {
-			current.LastReturn = Later(current.LastReturn, n.Record.Since)
+			current.LastReturn = tide.Later(current.LastReturn, n.Record.Since)
 		}
 	case current != nil && n.Usable && (len(n.MovingPods) > 0 || c.needsReclaim(n, current)):
 		// Nobody could take the room back once the node is out of the pool, so do that first. Moves end first too.

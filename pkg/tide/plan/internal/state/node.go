@@ -124,7 +124,7 @@ func averageSize(nodes []*Node) tide.Resources {
 	for _, n := range nodes {
 		sum = sum.Plus(n.Size)
 	}
-	return sum.Over(max(len(nodes), 1))
+	return sum.DividedBy(max(len(nodes), 1))
 }
 
 // SumRequests adds up what the pods ask for.

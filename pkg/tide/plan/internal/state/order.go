@@ -1,7 +1,5 @@
 package state
 
-import "time"
-
 // Filter returns a new list of those that keep accepts.
 func Filter[T any](all []T, keep func(T) bool) []T {
 	var kept []T
@@ -23,12 +21,4 @@ func TrueFirst(a, b bool) int {
 	default:
 		return 1
 	}
-}
-
-// Later returns the later of two times.
-func Later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
