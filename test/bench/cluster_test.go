@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -182,6 +183,11 @@ func (c *nightCluster) addPod(template corev1.PodTemplateSpec, owner *metav1.Own
 		pod.Spec.Containers[0].Resources.Requests, status.Resources.Requests, status.AllocatedResources,
 	} {
 		requests[corev1.ResourceCPU] = *template.Spec.Containers[0].Resources.Requests.Cpu()
+	}
+	// No two pods started in the same second, so they cannot share their times.
+	pod.Status.StartTime.Time = pod.Status.StartTime.Add(time.Duration(len(c.Objects)) * time.Second)
+	for i := range pod.Status.Conditions {
+		pod.Status.Conditions[i].LastTransitionTime = *pod.Status.StartTime
 	}
 	if node == "" {
 		pod.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: unschedulable}

@@ -209,7 +209,9 @@ func BenchmarkController(b *testing.B) {
 		b.Fatal("the deletion costs are refused:", l.Controller.Tail(1))
 	}
 	awaitQuiet(l.Rig)
+	b.ReportMetric(apiWrites(l.Rig)["PATCH pods"], "costs")
 	l.measureIdle(b)
+	atMost(b, "live-MiB", l.Metric(l.MetricsAddress, "go_gc_heap_live_bytes")/(1<<20), 512)
 
 	l.watchNodes()
 	l.serveInTurn(b, "one-pod")

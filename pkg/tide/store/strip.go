@@ -4,46 +4,22 @@ import (
 	"maps"
 	"slices"
 
+	quota "k8s.io/apiserver/pkg/quota/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/lru"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/batch"
 )
 
-// sharedWorkloads is how many workloads keep a pod for their next ones to share parts with.
-const sharedWorkloads = 10_000
-
-// NewStripper returns an informer transform that drops the bulk of pods, their owners and nodes, which no decision
-// reads. What is left of a pod is mostly the same in its siblings, so they share one copy.
-func NewStripper() cache.TransformFunc {
-	siblings := lru.New(sharedWorkloads)
-	return func(obj any) (any, error) {
-		if o, ok := obj.(runtime.Object); ok {
-			Strip(o)
-		}
-		if pod, ok := obj.(*corev1.Pod); ok {
-			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-				last, _ := siblings.Get(owner.UID)
-				if sibling, ok := last.(*corev1.Pod); ok {
-					shareParts(pod, sibling)
-				}
-				siblings.Add(owner.UID, pod)
-			}
-		}
-		return obj, nil
-	}
-}
-
-// Strip drops the bulk of a pod, a pod's owner or a node, and leaves other objects as they are.
+// Strip drops the bulk of a pod, a pod's owner or a node, which no decision reads. It leaves other objects as they are.
 func Strip(obj runtime.Object) {
 	switch o := obj.(type) {
 	case *corev1.Node:
@@ -101,14 +77,17 @@ func stripPod(o *corev1.Pod) {
 		o.Annotations = maps.Clone(o.Annotations)
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 	}
-	o.ManagedFields, o.Spec.EphemeralContainers, o.Spec.ImagePullSecrets, o.Status.PodIPs, o.Status.HostIPs = nil, nil, nil, nil, nil
+	o.ManagedFields, o.Spec.EphemeralContainers, o.Spec.ImagePullSecrets = nil, nil, nil
+	o.Status.PodIP, o.Status.PodIPs, o.Status.HostIP, o.Status.HostIPs = "", nil, "", nil
 	o.Spec.Volumes = only(o.Spec.Volumes,
 		func(v corev1.Volume) bool { return tide.BearsOnPlacement(v) || tide.HoldsData(v) && tide.IsStateful(o) })
 	o.Spec.InitContainers, o.Spec.Containers = stripContainers(o.Spec.InitContainers), stripContainers(o.Spec.Containers)
-	o.Status.InitContainerStatuses = stripStatuses(o.Status.InitContainerStatuses)
-	o.Status.ContainerStatuses = stripStatuses(o.Status.ContainerStatuses)
+	o.Status.InitContainerStatuses = resizeStatuses(o, o.Spec.InitContainers, o.Status.InitContainerStatuses)
+	o.Status.ContainerStatuses = resizeStatuses(o, o.Spec.Containers, o.Status.ContainerStatuses)
 	o.Status.Conditions = only(o.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady &&
+		// Most pods are bound in the second of their creation, which tide.Pod.Bound then stands for.
+		boundAtOnce := c.Type == corev1.PodScheduled && o.Spec.NodeName != "" && !o.CreationTimestamp.Before(&c.LastTransitionTime)
+		return !boundAtOnce && c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady &&
 			c.Type != corev1.PodReadyToStartContainers
 	})
 }
@@ -138,34 +117,18 @@ func stripContainers(containers []corev1.Container) []corev1.Container {
 	return out
 }
 
-func stripStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
-	out := slices.Clone(statuses)
-	for i, s := range out {
-		out[i] = corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources}
+// resizeStatuses keeps the resources that the containers have, unless those are what their spec says anyway.
+func resizeStatuses(pod *corev1.Pod, containers []corev1.Container, all []corev1.ContainerStatus) []corev1.ContainerStatus {
+	var kept []corev1.ContainerStatus
+	for _, s := range all {
+		asInSpec := slices.ContainsFunc(containers, func(c corev1.Container) bool {
+			return c.Name == s.Name && s.Resources != nil && quota.Equals(s.AllocatedResources, c.Resources.Requests) &&
+				quota.Equals(s.Resources.Requests, c.Resources.Requests) && quota.Equals(s.Resources.Limits, c.Resources.Limits)
+		})
+		// A container with no status counts for nothing while a resize is infeasible.
+		if !asInSpec || resourcehelper.IsPodResizeInfeasible(pod) {
+			kept = append(kept, corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources})
+		}
 	}
-	return out
-}
-
-func shareParts(pod, sibling *corev1.Pod) {
-	share(&pod.Labels, sibling.Labels)
-	share(&pod.Annotations, sibling.Annotations)
-	share(&pod.OwnerReferences, sibling.OwnerReferences)
-	share(&pod.Finalizers, sibling.Finalizers)
-	share(&pod.Spec.InitContainers, sibling.Spec.InitContainers)
-	share(&pod.Spec.Containers, sibling.Spec.Containers)
-	share(&pod.Spec.NodeSelector, sibling.Spec.NodeSelector)
-	share(&pod.Spec.Affinity, sibling.Spec.Affinity)
-	share(&pod.Spec.Tolerations, sibling.Spec.Tolerations)
-	share(&pod.Spec.TopologySpreadConstraints, sibling.Spec.TopologySpreadConstraints)
-	share(&pod.Spec.SecurityContext, sibling.Spec.SecurityContext)
-	share(&pod.Status.InitContainerStatuses, sibling.Status.InitContainerStatuses)
-	share(&pod.Status.ContainerStatuses, sibling.Status.ContainerStatuses)
-	share(&pod.Status.Resources, sibling.Status.Resources)
-	share(&pod.Status.AllocatedResources, sibling.Status.AllocatedResources)
-}
-
-func share[T any](own *T, other T) {
-	if equality.Semantic.DeepEqual(*own, other) {
-		*own = other
-	}
+	return kept
 }
