@@ -44,17 +44,18 @@ func undoIsLost(node *corev1.Node, u *undo) bool {
 // The copy shares all but its labels, annotations and taints with the original.
 //
 // It takes the node's pool, or nil if that is not known. Its keys stand in for an undo list that has been lost.
-func Unmarked(node *corev1.Node, p *Pool) *corev1.Node {
-	u := readStored(node).Undo
+func Unmarked(node *corev1.Node, p *Pool) *corev1.Node { return readStored(node).Undo.apply(node, p) }
+
+func (u undo) apply(node *corev1.Node, p *Pool) *corev1.Node {
 	if undoIsLost(node, &u) {
 		u = cmp.Or(p, poolOfDefaults).keys()
 	}
 	out := editable(node)
-	for _, key := range append(u.Labels, v1alpha1.LabelPool, v1alpha1.LabelReserve, v1alpha1.LabelAboveWaterline) {
+	for _, key := range append(slices.Clip(u.Labels), v1alpha1.LabelPool, v1alpha1.LabelReserve, v1alpha1.LabelAboveWaterline) {
 		delete(out.Labels, key)
 	}
 	maps.Copy(out.Labels, u.FoundLabels)
-	for _, key := range append(u.Annotations, v1alpha1.AnnotationRecord, v1alpha1.AnnotationState,
+	for _, key := range append(slices.Clip(u.Annotations), v1alpha1.AnnotationRecord, v1alpha1.AnnotationState,
 		v1alpha1.AnnotationEvictOfflineTaint, v1alpha1.AnnotationPressure, v1alpha1.AnnotationPin) {
 		delete(out.Annotations, key)
 	}
@@ -66,7 +67,7 @@ func Unmarked(node *corev1.Node, p *Pool) *corev1.Node {
 // Mark returns the node with the labels, annotations and taints that the record calls for.
 // If pressured is false, the agent's report and the taint that goes with it are dropped.
 func (p *Pool) Mark(node *Node, r Record, pressured bool) *corev1.Node {
-	out, u := Unmarked(node.Node, p), p.keys()
+	out, u := node.undo.apply(node.Node, p), p.keys()
 	steering := steeringTaints(&r)
 	for _, taint := range steering {
 		u.Taints = append(u.Taints, taint.Key)
@@ -136,7 +137,7 @@ func (p *Pool) IsMarked(node *Node, pressured bool) bool {
 	if !SameMarks(p.Mark(node, node.Record, pressured), node.Node) {
 		return false
 	}
-	memo.Store(&question)
+	memo.Store(new(question))
 	return true
 }
 

@@ -48,7 +48,11 @@ type Node struct {
 	UntrackedPods []*Pod
 	// OnlineRequests is the sum over OnlinePods.
 	OnlineRequests Resources
+	// StopSeconds is the longest grace period among OfflinePods.
+	StopSeconds int64
 
+	// undo is stored with the Record.
+	undo undo
 	// lowestPriority is the least among the pods that are not offline.
 	lowestPriority int32
 	// markedAs remembers the last question to which IsMarked said yes.
@@ -57,8 +61,9 @@ type Node struct {
 
 // NewNode digests a node.
 func NewNode(node *corev1.Node, pods []*Pod, devices ...Amount) *Node {
+	s := readStored(node)
 	n := &Node{
-		Record: RecordOf(node), Report: ReportOf(node), Usable: Usable(node), Down: Down(node), Pin: PinOf(node),
+		Record: s.Record, undo: s.Undo, Report: ReportOf(node), Usable: Usable(node), Down: Down(node), Pin: PinOf(node),
 		Zone: node.Labels[corev1.LabelTopologyZone], Devices: Resources{Other: devices},
 	}
 	n = n.With(node, pods)
@@ -66,7 +71,7 @@ func NewNode(node *corev1.Node, pods []*Pod, devices ...Amount) *Node {
 	return n
 }
 
-// With returns the node with other marks and pods, for trying out a plan.
+// With returns the node with other pods, and the labels and taints of a preview. Its record stays.
 func (n *Node) With(node *corev1.Node, pods []*Pod) *Node {
 	out := *n
 	out.Node, out.Pods, out.markedAs = node, pods, nil
@@ -74,7 +79,7 @@ func (n *Node) With(node *corev1.Node, pods []*Pod) *Node {
 	out.Size, out.Free = out.Allocatable, out.Allocatable
 	out.OnlinePods, out.OfflinePods, out.TerminatingPods, out.MovingPods, out.NoticedPods = nil, nil, nil, nil, nil
 	out.UntrackedPods, out.OwnPods, out.ResizingPods, out.DeletedFirstPods = nil, nil, nil, nil
-	out.OnlineRequests, out.lowestPriority = Resources{}, math.MaxInt32
+	out.OnlineRequests, out.StopSeconds, out.lowestPriority = Resources{}, 0, math.MaxInt32
 	for _, pod := range pods {
 		out.Free = out.Free.Minus(pod.Requests)
 		if pod.Side == NoSide {
@@ -84,7 +89,7 @@ func (n *Node) With(node *corev1.Node, pods []*Pod) *Node {
 			out.UntrackedPods = append(out.UntrackedPods, pod)
 		}
 		if pod.Side != OfflineSide {
-			out.lowestPriority = min(out.lowestPriority, pod.Priority())
+			out.lowestPriority = min(out.lowestPriority, pod.Priority)
 		}
 		if pod.Resizing && pod.Side != OfflineSide {
 			out.ResizingPods = append(out.ResizingPods, pod)
@@ -105,6 +110,7 @@ func (n *Node) With(node *corev1.Node, pods []*Pod) *Node {
 			}
 		case pod.Side == OfflineSide:
 			out.OfflinePods = append(out.OfflinePods, pod)
+			out.StopSeconds = max(out.StopSeconds, GracePeriodSeconds(pod.Pod))
 			if ReclaimAt(pod.Pod) != "" {
 				out.NoticedPods = append(out.NoticedPods, pod)
 			}

@@ -40,8 +40,7 @@ func CheckpointInterval(pod *corev1.Pod) (time.Duration, error) {
 
 // Unsaved is how much of its running time the pod would lose if it were stopped now.
 func (p *Pod) Unsaved(now time.Time) time.Duration {
-	interval, _ := CheckpointInterval(p.Pod)
-	return Unsaved(max(now.Sub(p.Bound), 0), interval)
+	return Unsaved(max(now.Sub(p.Bound), 0), p.CheckpointInterval)
 }
 
 // Unsaved is the most that work which has run for so long would lose. An interval of 0 is never saving.

@@ -19,19 +19,24 @@ import (
 // StopMargin is how long past its deadline a pod may take to go before nobody counts on it.
 const StopMargin = 5 * time.Second
 
-// Pod is a pod with all that is worked out from it. It is never changed once made.
+// Pod is a pod with all that is worked out from it. It is never changed once made. What a plan asks of every pod is
+// here, since to reach into each corev1.Pod would take most of its time.
 type Pod struct {
 	*corev1.Pod
 	Side     Side
 	Requests Resources
 	// Shape is equal for pods that fit the same nodes and count the same for other pods.
 	Shape Shape
-	// Coupled is true if where the pod fits depends on the pods of other nodes.
-	Coupled bool
 	// Workload is the UID of its controller, if it has one.
 	Workload types.UID
+	Group    Group
 	// Bound is when it was given its node, to the second.
 	Bound time.Time
+	// CheckpointInterval is 0 if it does not say that it saves its work.
+	CheckpointInterval time.Duration
+	Priority           int32
+	// Coupled is true if where the pod fits depends on the pods of other nodes.
+	Coupled bool
 	// Unschedulable is true once a scheduler has tried it and failed.
 	Ready, Unschedulable bool
 	// Moving is true while it is being replaced first.
@@ -43,8 +48,8 @@ type Pod struct {
 	// RunsOnce is true if nobody would run its work again.
 	RunsOnce bool
 	// Essential is true if its Group cannot run without it.
-	Essential bool
-	Group     Group
+	Essential           bool
+	Stateful, HasDriver bool
 }
 
 // NewPod digests a pod.
@@ -55,22 +60,25 @@ func (ps Pools) NewPod(pod *corev1.Pod) *Pod {
 		Side:          ps.SideOf(pod),
 		Requests:      ResourcesOf(requests),
 		Shape:         shapeOf(pod, requests),
-		Coupled:       len(TopologyKeys(pod)) > 0,
 		Bound:         pod.CreationTimestamp.Time,
+		Priority:      corev1helpers.PodPriority(pod),
+		Coupled:       len(TopologyKeys(pod)) > 0,
 		Ready:         Ready(pod),
 		Unschedulable: Unschedulable(pod),
 		Moving:        MovingFrom(pod) != "",
-		Resizing: pod.DeletionTimestamp == nil &&
-			Condition(pod, corev1.PodResizePending).Reason == corev1.PodReasonDeferred,
-		DeletedFirst: DeletedFirst(pod),
-		RunsOnce:     runsOnce(pod),
+		DeletedFirst:  DeletedFirst(pod),
+		RunsOnce:      runsOnce(pod),
+		Stateful:      IsStateful(pod),
+		HasDriver:     DriverOf(pod) != "",
 	}
+	p.Resizing = pod.DeletionTimestamp == nil && Condition(pod, corev1.PodResizePending).Reason == corev1.PodReasonDeferred
 	p.Group, p.Essential = GroupOf(pod)
+	p.CheckpointInterval, _ = CheckpointInterval(pod) // doctor names one that cannot be read
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Workload = owner.UID
 	}
-	if c := Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionTrue && c.LastTransitionTime.After(p.Bound) {
-		p.Bound = c.LastTransitionTime.Time
+	if c := Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionTrue {
+		p.Bound = Later(p.Bound, c.LastTransitionTime.Time)
 	}
 	return p
 }
@@ -302,9 +310,6 @@ func GracePeriodSeconds(pod *corev1.Pod) int64 {
 
 // HasNode reports whether the pod has been bound.
 func (p *Pod) HasNode() bool { return p.Spec.NodeName != "" }
-
-// Priority is 0 for a pod that has none.
-func (p *Pod) Priority() int32 { return corev1helpers.PodPriority(p.Pod) }
 
 // LongestPending orders pods by when they began to wait for a node.
 func LongestPending(a, b *Pod) int {

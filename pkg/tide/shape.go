@@ -72,11 +72,12 @@ func readsOrdinals(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(RequiredAffinityTerms(pod), func(term corev1.PodAffinityTerm) bool {
 		return SelectsOrdinals(term.LabelSelector)
 	}) || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-		return SelectsOrdinals(c.LabelSelector) || slices.ContainsFunc(c.MatchLabelKeys, isOrdinalLabel)
+		return SelectsOrdinals(c.LabelSelector) || slices.ContainsFunc(c.MatchLabelKeys, IsOrdinalLabel)
 	})
 }
 
-func isOrdinalLabel(key string) bool { return slices.Contains(ordinalLabels, key) }
+// IsOrdinalLabel reports whether pods of one shape may differ in a label.
+func IsOrdinalLabel(key string) bool { return slices.Contains(ordinalLabels, key) }
 
 // SelectsOrdinals reports whether a selector may tell apart pods of one shape.
 func SelectsOrdinals(selector *metav1.LabelSelector) bool {
@@ -84,12 +85,12 @@ func SelectsOrdinals(selector *metav1.LabelSelector) bool {
 		return false
 	}
 	for key := range selector.MatchLabels {
-		if isOrdinalLabel(key) {
+		if IsOrdinalLabel(key) {
 			return true
 		}
 	}
 	return slices.ContainsFunc(selector.MatchExpressions,
-		func(r metav1.LabelSelectorRequirement) bool { return isOrdinalLabel(r.Key) })
+		func(r metav1.LabelSelectorRequirement) bool { return IsOrdinalLabel(r.Key) })
 }
 
 // BearsOnPlacement reports whether a volume bears on where its pod can run.

@@ -56,7 +56,7 @@ func (l *runLog) add(owner corev1.ObjectReference, write func(metav1.Object)) {
 // stopped notes a pod that has lost its work. One that saves has lost little, and tells nothing of its run time.
 func (l *runLog) stopped(pod *tide.Pod) {
 	owner, now := tide.JobOf(pod.Pod), l.clock.Now()
-	if interval, _ := tide.CheckpointInterval(pod.Pod); owner != nil && interval == 0 {
+	if owner != nil && pod.CheckpointInterval == 0 {
 		stop := batch.Stop{Created: pod.CreationTimestamp.Time, At: now, Ran: pod.Unsaved(now)}
 		l.add(referenceTo(owner, pod.Namespace), func(job metav1.Object) { batch.NoteStop(job, stop) })
 	}

@@ -96,7 +96,7 @@ func (x *neighbours) each(pods func(fwk.NodeInfo) []fwk.PodInfo, visit func(resi
 }
 
 func (x *neighbours) addLabel(key string, r resident) {
-	if value, ok := r.pod.GetPod().Labels[key]; ok {
+	if value, ok := r.pod.(*podInfo).label(key); ok { //nolint:forcetypeassert // a trial adds no other
 		byValue := x.labelled[key]
 		byValue[value] = append(byValue[value], r)
 	}

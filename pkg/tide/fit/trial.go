@@ -19,11 +19,10 @@ type Trial struct {
 	*Filters
 	ctx context.Context //nolint:containedctx // a trial lives for one plan
 	// own marks the nodes that have been copied.
-	own   []bool
-	views map[*tide.Node]*framework.NodeInfo
-	pods  map[*tide.Pod]fwk.PodInfo
-	// samples holds a pod of each shape, with its requests added up and its affinity parsed.
-	samples map[tide.Shape]*framework.PodInfo
+	own    []bool
+	views  map[*tide.Node]*framework.NodeInfo
+	pods   map[*tide.Pod]fwk.PodInfo
+	shapes map[tide.Shape]*shapeInfo
 	// preFiltered is by shape. A result holds until the next change that may bear on it.
 	preFiltered map[tide.Shape]*preFiltered
 	neighbours  *neighbours
@@ -47,7 +46,7 @@ func (f *Filters) Start(ctx context.Context, nodes []*tide.Node) *Trial {
 	t := &Trial{
 		Filters: f, ctx: ctx, own: make([]bool, len(nodes)),
 		views: map[*tide.Node]*framework.NodeInfo{}, pods: map[*tide.Pod]fwk.PodInfo{},
-		samples: map[tide.Shape]*framework.PodInfo{}, preFiltered: map[tide.Shape]*preFiltered{},
+		shapes: map[tide.Shape]*shapeInfo{}, preFiltered: map[tide.Shape]*preFiltered{},
 	}
 	t.neighbours = newNeighbours(f.lister, t.Cancelled)
 	infos := make(map[*tide.Node]*framework.NodeInfo, len(nodes))
@@ -84,23 +83,13 @@ func (t *Trial) podInfo(pod *tide.Pod) fwk.PodInfo {
 			}
 		}
 	}
+	if t.shapes[pod.Shape] == nil {
+		t.shapes[pod.Shape] = newShapeInfo(pod.Pod)
+	}
 	if t.pods[pod] == nil {
-		info := *t.sampleOf(pod)
-		info.Pod = pod.Pod
-		t.pods[pod] = &info
+		t.pods[pod] = &podInfo{t.shapes[pod.Shape], pod.Pod}
 	}
 	return t.pods[pod]
-}
-
-func (t *Trial) sampleOf(pod *tide.Pod) *framework.PodInfo {
-	sample := t.samples[pod.Shape]
-	if sample == nil {
-		// A pod whose affinity cannot be parsed still takes its room, as it does in the scheduler.
-		sample, _ = framework.NewPodInfo(pod.Pod)
-		sample.CalculateResource()
-		t.samples[pod.Shape] = sample
-	}
-	return sample
 }
 
 // Cancelled reports whether the trial's context has ended.

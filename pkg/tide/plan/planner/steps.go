@@ -2,7 +2,6 @@ package planner
 
 import (
 	"cmp"
-	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -68,10 +67,9 @@ func stepsOf(c *state.Cluster, decisions []plan.Decision) []plan.Step {
 
 // updateOf returns the node with the marks of its next record, or nil if it has them already.
 func updateOf(c *state.Cluster, n *state.Node) *corev1.Node {
-	next := n.Next()
 	var update *corev1.Node
-	switch {
-	case next.Pool != "" && reflect.DeepEqual(&next, &n.Record) && n.Pool.IsMarked(n.Node, n.Pressured):
+	switch next := n.Next(); {
+	case next.Pool != "" && n.KeepsItsRecord() && n.Pool.IsMarked(n.Node, n.Pressured):
 	case next.Pool != "":
 		update = n.Pool.Mark(n.Node, next, n.Pressured)
 	case n.Record.Pool != "" || n.Labels[v1alpha1.LabelPool] != "":

@@ -223,7 +223,7 @@ func (l *lender) candidates() []*state.Node {
 	costs := make([]cost, len(l.Nodes))
 	for _, n := range nodes {
 		pods := len(n.OnlinePods) + len(state.Filter(n.TerminatingPods, state.IsOnline))
-		stateful := slices.ContainsFunc(n.OnlinePods, func(pod *tide.Pod) bool { return tide.IsStateful(pod.Pod) })
+		stateful := slices.ContainsFunc(n.OnlinePods, func(pod *tide.Pod) bool { return pod.Stateful })
 		costs[n.Index] = cost{l.Deferred.Has(n.Name) && pods > 0, stateful, pods}
 	}
 	slices.SortFunc(nodes, func(a, b *state.Node) int {

@@ -76,7 +76,7 @@ func whyDataStays(c *state.Cluster, pod *tide.Pod, p *state.Pool) plan.Cause {
 	if len(pod.Spec.Volumes) == 0 {
 		return plan.Cause{}
 	}
-	if tide.IsStateful(pod.Pod) {
+	if pod.Stateful {
 		for _, v := range pod.Spec.Volumes {
 			switch {
 			case tide.HoldsData(v) && !p.MayLose(pod.Pod, v.Name):

@@ -27,7 +27,7 @@ func ClearBackfill(c *state.Cluster, n *state.Node) []plan.Decision {
 		since := tide.Later(tide.PendingSince(first.Pod), victim.Bound)
 		preemptible := !slices.ContainsFunc(waiting, func(pod *tide.Pod) bool {
 			// tide-scheduler holds back the preemption of a native PodGroup while a reclaim could serve it.
-			return !tide.CouldPreempt(pod.Pod, victim.Priority()) || pod.Spec.SchedulingGroup != nil
+			return !tide.CouldPreempt(pod.Pod, victim.Priority) || pod.Spec.SchedulingGroup != nil
 		})
 		until := forceTime(n.Pool, since)
 		if preemptible && victim.DeletionTimestamp == nil && !c.Reached(until) {

@@ -72,7 +72,7 @@ func findWhoMakesRoom(c *state.Cluster, n *state.Node) (*tide.Pod, []*tide.Pod) 
 	for _, pod := range slices.Concat(refusedDaemonPods(c, n), n.ResizingPods) {
 		candidates := state.Filter(n.Pods, func(other *tide.Pod) bool {
 			// Another scheduler would let its replacement preempt the pod, again and again.
-			preempts := other.Spec.SchedulerName != v1alpha1.SchedulerName && tide.CouldPreempt(other.Pod, pod.Priority())
+			preempts := other.Spec.SchedulerName != v1alpha1.SchedulerName && tide.CouldPreempt(other.Pod, pod.Priority)
 			return state.IsOffline(other) && (!preempts || other.DeletionTimestamp != nil)
 		})
 		enough := func(gone []*tide.Pod) bool {

@@ -49,7 +49,7 @@ func WaitingGangs(c *state.Cluster, pods []*tide.Pod) []*WaitingGang {
 	}
 	gangs = state.Filter(gangs, func(g *WaitingGang) bool { return len(g.Pending) > 0 })
 	slices.SortStableFunc(gangs, func(a, b *WaitingGang) int {
-		return cmp.Or(cmp.Compare(b.Pending[0].Priority(), a.Pending[0].Priority()), a.newest.Compare(b.newest))
+		return cmp.Or(cmp.Compare(b.Pending[0].Priority, a.Pending[0].Priority), a.newest.Compare(b.newest))
 	})
 	return gangs
 }

@@ -61,10 +61,7 @@ func servesSooner(candidates []*Candidate, waiting []*state.PodSet) func(a, b *C
 		images.Insert(tide.ImagesOf(ps.Sample.Pod)...)
 	}
 	for _, cand := range candidates {
-		for _, pod := range cand.OfflinePods {
-			cand.stopSeconds = max(cand.stopSeconds, tide.GracePeriodSeconds(pod.Pod))
-		}
-		cand.stopSeconds = min(cand.stopSeconds, int64(cand.Pool.ReclaimGrace.Seconds()))
+		cand.stopSeconds = min(cand.StopSeconds, int64(cand.Pool.ReclaimGrace.Seconds()))
 		cand.images = tide.CountImages(cand.Node.Node.Node, images)
 	}
 	return func(a, b *Candidate) int {

@@ -54,7 +54,8 @@ func indexPodGroups(c *Cluster) *PodGroupIndex {
 		for _, pod := range n.OfflinePods {
 			if pod.Group.Name != "" {
 				x.Pods[pod.Group] = append(x.Pods[pod.Group], Placement{pod, n})
-			} else if driver := tide.DriverOf(pod.Pod); driver != "" {
+			} else if pod.HasDriver {
+				driver := tide.DriverOf(pod.Pod)
 				x.byDriver[driver] = join(x.byDriver[driver], Placement{pod, n})
 			}
 		}
@@ -91,7 +92,10 @@ func indexPodGroups(c *Cluster) *PodGroupIndex {
 
 // MemberOf returns the group with which the pod is lost, or nil.
 func (x *PodGroupIndex) MemberOf(pod *tide.Pod) *PodGroup {
-	return cmp.Or(x.byName[pod.Group], x.byDriver[tide.DriverOf(pod.Pod)])
+	if g := x.byName[pod.Group]; g != nil || !pod.HasDriver {
+		return g
+	}
+	return x.byDriver[tide.DriverOf(pod.Pod)]
 }
 
 // dependingOn lists a group once for each of its essential pods on the node.
@@ -100,8 +104,8 @@ func (x *PodGroupIndex) dependingOn(n *Node) []*PodGroup {
 	for _, pod := range n.OfflinePods {
 		if g := x.byName[pod.Group]; g != nil && pod.Essential {
 			groups = append(groups, g)
-		} else if g := x.byDriver[pod.UID]; g != nil {
-			groups = append(groups, g)
+		} else if len(x.byDriver) > 0 && x.byDriver[pod.UID] != nil {
+			groups = append(groups, x.byDriver[pod.UID])
 		}
 	}
 	return groups

@@ -55,11 +55,8 @@ func (l Loss) Plus(o Loss) Loss {
 func LossOfPod(c *Cluster, pod *tide.Pod) Loss {
 	seconds := max(pod.Unsaved(c.Now).Seconds(), 1)
 	return Loss{
-		ForGood: c.lostForGood(pod), priority: int64(pod.Priority()), work: seconds * max(pod.Requests.Share(c.Unit), 1e-3),
+		// A Job may have asked to fail when a pod is disrupted.
+		ForGood:  pod.RunsOnce || tide.JobStopFor(c.BatchJobOf(pod)) == tide.JobStopAsIs,
+		priority: int64(pod.Priority), work: seconds * max(pod.Requests.Share(c.Unit), 1e-3),
 	}
-}
-
-// lostForGood also picks the pod of a Job that has asked to fail when it is disrupted.
-func (c *Cluster) lostForGood(pod *tide.Pod) bool {
-	return pod.RunsOnce || tide.JobOf(pod.Pod) != nil && tide.JobStopFor(c.BatchJobOf(pod)) == tide.JobStopAsIs
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -18,6 +19,9 @@ func (n *Node) State() tide.State { return n.next.State }
 
 // Reserve is Next().Reserve, without the copy.
 func (n *Node) Reserve() tide.Side { return n.next.Reserve }
+
+// KeepsItsRecord reports whether Next is the record that the node has.
+func (n *Node) KeepsItsRecord() bool { return reflect.DeepEqual(&n.next, &n.Record) }
 
 // Avoid asks schedulers to keep new pods off the node. Any phase may ask, and none can undo another's wish.
 func (c *Cluster) Avoid(n *Node) { Set(c, &n.next.Avoid, true) }
