@@ -26,6 +26,8 @@ type neighbours struct {
 	// labelled holds the pods by label key and value, and repelling by their required anti-affinity.
 	labelled  map[string]map[string][]resident
 	repelling *selectors.Index[resident]
+	// repelsByOrdinal is true if that may keep out only some pods of a shape.
+	repelsByOrdinal bool
 	// domains holds, by topology key, the nodes of each value.
 	domains map[string][][]int
 }
@@ -105,6 +107,9 @@ func (x *neighbours) addLabel(key string, r resident) {
 func (x *neighbours) addAntiAffinity(r resident) {
 	for _, term := range r.pod.GetRequiredAntiAffinityTerms() {
 		x.repelling.Add(term.Selector, r)
+		requirements, _ := term.Selector.Requirements()
+		x.repelsByOrdinal = x.repelsByOrdinal ||
+			slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return tide.IsOrdinalLabel(r.Key()) })
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,6 +30,7 @@ func randomSelector(rng *rand.Rand) *metav1.LabelSelector {
 	return oneOf(rng,
 		&metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
 		&metav1.LabelSelector{MatchLabels: map[string]string{"app": app, "tier": "1"}},
+		&metav1.LabelSelector{MatchLabels: map[string]string{appsv1.PodIndexLabel: "0"}},
 		expression(metav1.LabelSelectorOpIn, app, "e"), expression(metav1.LabelSelectorOpNotIn, app), nil)
 }
 
@@ -35,7 +38,7 @@ func randomPod(rng *rand.Rand) *tide.Pod {
 	template := tidetest.OnlinePod(oneOf(rng, "a", "b", "c", "d", "e"), "1")
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.UID = oneOf(rng, "shop", "shop", "other"), types.UID(fmt.Sprint(rng.Uint64()))
-	pod.Labels["tier"] = oneOf(rng, "1", "2")
+	pod.Labels["tier"], pod.Labels[appsv1.PodIndexLabel] = oneOf(rng, "1", "2"), oneOf(rng, "0", "1")
 	topology := func() string { return oneOf(rng, corev1.LabelHostname, corev1.LabelTopologyZone) }
 	terms := []corev1.PodAffinityTerm{{TopologyKey: topology(), LabelSelector: randomSelector(rng)}}
 	switch rng.IntN(8) {

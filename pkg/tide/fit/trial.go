@@ -39,6 +39,7 @@ type preFiltered struct {
 	status *fwk.Status
 	// changes is the trial's count, of one kind or the other, when the result was found.
 	changes int
+	pod     *tide.Pod
 }
 
 // Start begins a trial and ends the one before. Once the context has ended, no pod fits anywhere.
@@ -115,9 +116,9 @@ func (t *Trial) filter(pod *tide.Pod, node int) *fwk.Status {
 		changes = t.changes
 	}
 	unbound, pre := t.withoutNode(pod.Pod), t.preFiltered[pod.Shape]
-	if pre == nil || pre.changes != changes {
+	if pre == nil || pre.changes != changes || t.neighbours.repelsByOrdinal && pre.pod != pod {
 		pre = t.preFilter(unbound)
-		pre.changes, t.preFiltered[pod.Shape] = changes, pre
+		pre.changes, pre.pod, t.preFiltered[pod.Shape] = changes, pod, pre
 	}
 	return t.runFilters(pre, unbound, node)
 }
