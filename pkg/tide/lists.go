@@ -23,3 +23,13 @@ func Pointers[T any](items []T) []*T {
 	}
 	return out
 }
+
+// Filter returns a new list of those that keep accepts.
+func Filter[T any](all []T, keep func(T) bool) (kept []T) {
+	for _, v := range all {
+		if keep(v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}

@@ -67,7 +67,7 @@ func withoutController(owners []metav1.OwnerReference) []metav1.OwnerReference {
 // WithoutExtras returns the pods as if no move were under way. Each pod that is being replaced first and its
 // replacement count as one: the old pod until the new one is ready, and then the new one.
 func WithoutExtras(pods []*corev1.Pod) []*corev1.Pod {
-	moving := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return MovingFrom(pod) == "" })
+	moving := Filter(pods, func(pod *corev1.Pod) bool { return MovingFrom(pod) != "" })
 	if len(moving) == 0 {
 		return pods
 	}

@@ -6,14 +6,13 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 )

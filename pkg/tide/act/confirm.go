@@ -23,8 +23,7 @@ const maxQuorumNodes = 16
 
 func stillQuorate(q *plan.Quorum, live *liveReader) error {
 	pods, err := live.replicas(q)
-	ready := slices.DeleteFunc(slices.Clone(pods),
-		func(pod *corev1.Pod) bool { return !q.Pods.Has(pod.UID) || !tide.Ready(pod) })
+	ready := tide.Filter(pods, func(pod *corev1.Pod) bool { return q.Pods.Has(pod.UID) && tide.Ready(pod) })
 	if len(ready) <= maxQuorumNodes {
 		ready = slices.DeleteFunc(ready, func(pod *corev1.Pod) bool {
 			node, nodeErr := live.node(pod.Spec.NodeName)

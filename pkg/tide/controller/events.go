@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,8 +15,8 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/plan"
 )
 
-// note cuts an event's note to what the API server accepts.
-const note = "%.900s"
+// noteFormat cuts an event's note to what the API server accepts.
+const noteFormat = "%.900s"
 
 // recordResult tells of one write, as it happens, in an event, the log and the metrics.
 func (r *reconciler) recordResult(ctx context.Context, result act.Result) {
@@ -37,7 +36,7 @@ func (r *reconciler) recordResult(ctx context.Context, result act.Result) {
 		logger.V(2).Info("The cluster has moved on, planning again", "cause", result.Err)
 	default:
 		logger.Error(result.Err, "Step failed")
-		r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", note, result.Err.Error())
+		r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", noteFormat, result.Err.Error())
 	}
 }
 
@@ -45,10 +44,10 @@ func (r *reconciler) recordPodUpdate(logger klog.Logger, result act.Result) {
 	switch u := result.PodUpdate; {
 	case result.Err != nil:
 		logger.Error(result.Err, "Updating the pod failed")
-		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", note, result.Err.Error())
+		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", noteFormat, result.Err.Error())
 	case u.Reason != "":
 		logger.V(2).Info(u.Message)
-		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeNormal, string(u.Reason), "Update", note, u.Message)
+		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeNormal, string(u.Reason), "Update", noteFormat, u.Message)
 	}
 }
 
@@ -59,7 +58,7 @@ func (r *reconciler) recordEviction(logger klog.Logger, result act.Result) {
 		logger.V(2).Info("Eviction refused", "cause", result.Err)
 	case result.Err != nil:
 		logger.Error(result.Err, "Eviction failed")
-		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeWarning, "EvictionFailed", "Evict", note, result.Err.Error())
+		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeWarning, "EvictionFailed", "Evict", noteFormat, result.Err.Error())
 	case e.Pod.DeletionTimestamp == nil:
 		logger.V(2).Info(e.Message)
 		countEviction(result.Step.Pool, e, r.clock.Now())
@@ -68,7 +67,7 @@ func (r *reconciler) recordEviction(logger klog.Logger, result act.Result) {
 			return
 		}
 		r.harms.add(harm{pod: e.Pod.Pod, kind: harmMoved})
-		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeNormal, "EvictedFor"+string(e.Reason), "Evict", note, e.Message)
+		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeNormal, "EvictedFor"+string(e.Reason), "Evict", noteFormat, e.Message)
 	}
 }
 
@@ -98,7 +97,7 @@ func (r *reconciler) recordTransition(logger klog.Logger, step *plan.Step) {
 	if from.State == tide.Reclaiming || to.State == tide.Reclaiming {
 		r.putOff.reclaims.Note(r.clock.Now())
 	}
-	r.putOff.send(func() { r.recorder.Eventf(step.Node.Node, nil, kind, reason, "Handover", note, message) })
+	r.putOff.send(func() { r.recorder.Eventf(step.Node.Node, nil, kind, reason, "Handover", noteFormat, message) })
 }
 
 // recordRests tells of each missed outcome that the step has stored.
@@ -106,8 +105,8 @@ func (r *reconciler) recordRests(step *plan.Step) {
 	for _, rest := range step.Record.Rests {
 		if !slices.ContainsFunc(step.Node.Record.Rests, func(old tide.Rest) bool { return old.Until.Equal(rest.Until) }) {
 			missedOutcomes.WithLabelValues(step.Pool, rest.Reason).Inc()
-			message := fmt.Sprintf("Not tried again before %s because %s", rest.Until.UTC().Format(time.RFC3339), rest.Cause)
-			r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, rest.Reason, "Check", note, message)
+			message := fmt.Sprintf("Not tried again before %s because %s", plan.Timestamp(rest.Until), rest.Cause)
+			r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, rest.Reason, "Check", noteFormat, message)
 		}
 	}
 }
@@ -127,7 +126,7 @@ func (r *reconciler) recordLatePods(memory *poolMemory, pool *tide.Pool, late []
 			}
 			sent++
 			message := fmt.Sprintf("Has waited for more than %s: %s", pool.ReclaimTime, d.Message)
-			r.recorder.Eventf(d.Pod.Pod, pool.Object, corev1.EventTypeWarning, "WaitsPastDeadline", string(d.Reason), note,
+			r.recorder.Eventf(d.Pod.Pod, pool.Object, corev1.EventTypeWarning, "WaitsPastDeadline", string(d.Reason), noteFormat,
 				message)
 		}
 		told[d.Pod.UID] = d.Reason

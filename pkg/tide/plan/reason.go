@@ -175,21 +175,12 @@ type Decision struct {
 
 // ForNode returns the decisions about a node itself, in the order in which they were made.
 func (p *Plan) ForNode(name string) []Decision {
-	return p.where(func(d *Decision) bool { return d.Pod == nil && d.Node.Name == name })
+	return tide.Filter(p.Decisions, func(d Decision) bool { return d.Pod == nil && d.Node.Name == name })
 }
 
 // ForPod returns the decisions about a pod.
 func (p *Plan) ForPod(pod *tide.Pod) []Decision {
-	return p.where(func(d *Decision) bool { return d.Pod != nil && d.Pod.UID == pod.UID })
-}
-
-func (p *Plan) where(keep func(*Decision) bool) (decisions []Decision) {
-	for i := range p.Decisions {
-		if keep(&p.Decisions[i]) {
-			decisions = append(decisions, p.Decisions[i])
-		}
-	}
-	return decisions
+	return tide.Filter(p.Decisions, func(d Decision) bool { return d.Pod != nil && d.Pod.UID == pod.UID })
 }
 
 // Timestamp is how messages give a time.

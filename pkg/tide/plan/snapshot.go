@@ -82,7 +82,7 @@ func (s *Snapshot) Pods() iter.Seq[*tide.Pod] {
 
 // UnsettledPods returns the pods on which Tidegate has left something that it must undo.
 func (s *Snapshot) UnsettledPods() []*tide.Pod {
-	pods := slices.DeleteFunc(slices.Clone(s.Pending), func(pod *tide.Pod) bool { return !tide.Gated(pod.Pod) })
+	pods := tide.Filter(s.Pending, func(pod *tide.Pod) bool { return tide.Gated(pod.Pod) })
 	pods = append(pods, s.FinishedUntracked...)
 	for _, node := range s.Nodes {
 		pods = append(pods, slices.Concat(node.UntrackedPods, node.MovingPods, node.DeletedFirstPods)...)

@@ -79,27 +79,17 @@ func stripPod(o *corev1.Pod) {
 	}
 	o.ManagedFields, o.Spec.EphemeralContainers, o.Spec.ImagePullSecrets = nil, nil, nil
 	o.Status.PodIP, o.Status.PodIPs, o.Status.HostIP, o.Status.HostIPs = "", nil, "", nil
-	o.Spec.Volumes = only(o.Spec.Volumes,
+	o.Spec.Volumes = tide.Filter(o.Spec.Volumes,
 		func(v corev1.Volume) bool { return tide.BearsOnPlacement(v) || tide.HoldsData(v) && tide.IsStateful(o) })
 	o.Spec.InitContainers, o.Spec.Containers = stripContainers(o.Spec.InitContainers), stripContainers(o.Spec.Containers)
 	o.Status.InitContainerStatuses = resizeStatuses(o, o.Spec.InitContainers, o.Status.InitContainerStatuses)
 	o.Status.ContainerStatuses = resizeStatuses(o, o.Spec.Containers, o.Status.ContainerStatuses)
-	o.Status.Conditions = only(o.Status.Conditions, func(c corev1.PodCondition) bool {
+	o.Status.Conditions = tide.Filter(o.Status.Conditions, func(c corev1.PodCondition) bool {
 		// Most pods are bound in the second of their creation, which tide.Pod.Bound then stands for.
 		boundAtOnce := c.Type == corev1.PodScheduled && o.Spec.NodeName != "" && !o.CreationTimestamp.Before(&c.LastTransitionTime)
 		return !boundAtOnce && c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady &&
 			c.Type != corev1.PodReadyToStartContainers
 	})
-}
-
-// only copies, so that the room of what it drops is freed.
-func only[T any](all []T, keep func(T) bool) (kept []T) {
-	for _, v := range all {
-		if keep(v) {
-			kept = append(kept, v)
-		}
-	}
-	return kept
 }
 
 func stripContainers(containers []corev1.Container) []corev1.Container {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"tidegate.dev/tidegate/pkg/tide"
+
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/internal/lend"
 	"tidegate.dev/tidegate/pkg/tide/plan/internal/move"
@@ -23,7 +25,7 @@ func decide(c *state.Cluster) plan.Plan {
 		result.Decisions = append(result.Decisions, slices.Concat(decisions...)...)
 	}
 	// A step of a dry run is never written, so it must not spend a budget or break a group that another pool needs.
-	acting := state.Filter(c.Pools, func(p *state.Pool) bool { return !p.DryRun })
+	acting := tide.Filter(c.Pools, func(p *state.Pool) bool { return !p.DryRun })
 
 	// What came of earlier steps is looked at before any is repeated.
 	add(move.Check(c))
@@ -67,7 +69,7 @@ func decide(c *state.Cluster) plan.Plan {
 	stopping := offline.StopBrokenGroups(c)
 	add(stopping, offline.AnnounceNotices(c, stopping))
 	retracked, retrackDeadlines := offline.RetrackJobPods(c)
-	for _, p := range state.Filter(acting, func(p *state.Pool) bool { return p.Cohort != "" }) {
+	for _, p := range tide.Filter(acting, func(p *state.Pool) bool { return p.Cohort != "" }) {
 		summary := result.Pools[p.Name]
 		summary.Quota, summary.Verdicts = reclaim.OfflineCapacity(p), reclaim.JudgeJobs(c, p)
 		for _, v := range summary.Verdicts {

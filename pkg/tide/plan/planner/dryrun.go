@@ -7,7 +7,6 @@ import (
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan"
-	"tidegate.dev/tidegate/pkg/tide/plan/internal/state"
 )
 
 const maxListedEvictions = 100
@@ -31,7 +30,7 @@ func Rehearse(
 // RehearsedDecisions returns those about the dry runs' nodes, in the cluster's steady state.
 func RehearsedDecisions(s plan.Snapshot, start func([]*tide.Node) plan.Trial, now time.Time) []plan.Decision {
 	dry, settled := settleDryRuns(s, start, now)
-	return state.Filter(settled.Plan.Decisions,
+	return tide.Filter(settled.Plan.Decisions,
 		func(d plan.Decision) bool { return d.Node != nil && dry.Named(d.Node.Record.Pool) != nil })
 }
 

@@ -20,7 +20,7 @@ func SuitableNodes(
 	// The question is the same in a dry run, whose nodes a plan takes as they are.
 	p := c.PoolNamed(poolName)
 	p.Pool = Eager(p.Pool)
-	usable := state.Filter(p.Members, func(n *state.Node) bool { return n.Usable })
+	usable := tide.Filter(p.Members, func(n *state.Node) bool { return n.Usable })
 	var nodes []*tide.Node
 	for _, n := range usable {
 		if c.Suits(pod, n) {

@@ -90,14 +90,14 @@ func carryOut(c *state.Cluster) Round {
 	for replacement := range move.PendingReplacements(c) {
 		gone.Insert(replacement.UID)
 	}
-	r := Round{Pending: state.Filter(c.Pending, func(pod *tide.Pod) bool { return !gone.Has(pod.UID) })}
+	r := Round{Pending: tide.Filter(c.Pending, func(pod *tide.Pod) bool { return !gone.Has(pod.UID) })}
 	for _, n := range c.Nodes {
 		record := afterHandover(n.Next())
 		leaves := func(pod *tide.Pod) bool {
 			cleared := n.State().InHandover() && pod.Side != tide.NoSide && pod.Side != record.State.Side()
 			return gone.Has(pod.UID) || cleared || pod.DeletionTimestamp != nil
 		}
-		r.Stopped = append(r.Stopped, state.Filter(slices.Concat(n.OnlinePods, n.OfflinePods), leaves)...)
+		r.Stopped = append(r.Stopped, tide.Filter(slices.Concat(n.OnlinePods, n.OfflinePods), leaves)...)
 		next := n.Node
 		if record.Pool != n.Record.Pool || record.State != n.Record.State || record.Reserve != n.Record.Reserve ||
 			len(n.Placed) > 0 || slices.ContainsFunc(n.Pods, leaves) {

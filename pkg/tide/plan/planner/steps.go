@@ -53,7 +53,7 @@ func stepsOf(c *state.Cluster, decisions []plan.Decision) []plan.Step {
 				continue
 			}
 			// A move from before the dry run still ends, or its extra pod would stay.
-			step.Record, step.Evictions = n.Record, state.Filter(step.Evictions,
+			step.Record, step.Evictions = n.Record, tide.Filter(step.Evictions,
 				func(e plan.Eviction) bool { return e.Pod.Moving })
 		} else {
 			step.Update = updateOf(c, n)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/internal/state"
 )
@@ -19,8 +20,8 @@ func Ahead(c *state.Cluster, p *state.Pool) plan.Ahead {
 
 // NextReclaims lists when which of the lent nodes are expected back.
 func NextReclaims(c *state.Cluster, p *state.Pool) []v1alpha1.ExpectedReclaim {
-	lent := state.Filter(p.Members, func(n *state.Node) bool { return n.Usable && n.Reclaimable() })
-	reclaims := Ahead(c, p).Reclaims(len(state.Filter(p.Members, c.CountsAsOnline)), len(lent), c.Now)
+	lent := tide.Filter(p.Members, func(n *state.Node) bool { return n.Usable && n.Reclaimable() })
+	reclaims := Ahead(c, p).Reclaims(len(tide.Filter(p.Members, c.CountsAsOnline)), len(lent), c.Now)
 	if len(reclaims) == 0 {
 		return nil
 	}

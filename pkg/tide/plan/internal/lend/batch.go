@@ -47,7 +47,7 @@ func (l *lender) whyUnwanted(n *state.Node) plan.Cause {
 
 func (l *lender) loadBatch() {
 	c, b := l.Cluster, &l.batch
-	pods := state.Filter(c.Pending, func(pod *tide.Pod) bool {
+	pods := tide.Filter(c.Pending, func(pod *tide.Pod) bool {
 		return pod.Side == tide.OfflineSide && pod.Unschedulable && l.pool.Admits(pod.Pod)
 	})
 	jobs := reclaim.WaitingJobs(c, l.pool)
@@ -61,7 +61,7 @@ func (l *lender) loadBatch() {
 		}
 	}
 	b.known, b.podSets = true, state.PodSetsOf(pods, c.Unit)
-	for _, n := range state.Filter(c.Nodes, (*state.Node).TakesBatch) {
+	for _, n := range tide.Filter(c.Nodes, (*state.Node).TakesBatch) {
 		b.offer(c, n)
 	}
 }
@@ -70,7 +70,7 @@ func (l *lender) loadBatch() {
 func (l *lender) allRoomForBatch() []*state.Node {
 	probe := newLender(l.Cluster, l.pool, l.need, l.demand)
 	probe.countSurplus(probe.candidates())
-	nodes := state.Filter(l.Nodes, (*state.Node).TakesBatch)
+	nodes := tide.Filter(l.Nodes, (*state.Node).TakesBatch)
 	for _, surplus := range probe.surplus {
 		nodes = append(nodes, l.NodeNamed(surplus.Name))
 	}
@@ -106,7 +106,7 @@ func (b *batchDemand) offer(c *state.Cluster, n *state.Node) {
 }
 
 func (b *batchDemand) admittedBy(p *state.Pool) []*state.PodSet {
-	return state.Filter(b.podSets, func(ps *state.PodSet) bool { return len(ps.Pods) > 0 && p.Admits(ps.Sample.Pod) })
+	return tide.Filter(b.podSets, func(ps *state.PodSet) bool { return len(ps.Pods) > 0 && p.Admits(ps.Sample.Pod) })
 }
 
 // lentView is an online node as it will be once it is lent.

@@ -15,7 +15,7 @@ func (l *lender) wantedWithoutBriefPods() int {
 	var all, counted []*tide.Pod
 	for _, n := range l.pool.Members {
 		if n.Usable && n.State() == tide.Online {
-			brief := append(state.Filter(n.OnlinePods, isBrief), state.Filter(n.Placed, isBrief)...)
+			brief := append(tide.Filter(n.OnlinePods, isBrief), tide.Filter(n.Placed, isBrief)...)
 			all, counted = append(all, brief...), append(counted, n.WithoutHelpers(brief)...)
 		}
 	}

@@ -73,7 +73,7 @@ func ProtectFromAutoscalers(c *state.Cluster, p *state.Pool, nd Need, wanted int
 	if max(nd.Capacity, nd.Soon) <= nd.Load+plan.Epsilon && nd.Nodes <= onlineReserve {
 		return
 	}
-	nodes := state.Filter(p.Members, c.CountsAsOnline)
+	nodes := tide.Filter(p.Members, c.CountsAsOnline)
 	slices.SortStableFunc(nodes, func(a, b *state.Node) int {
 		return cmp.Or(
 			state.TrueFirst(a.Next().Keep, b.Next().Keep),

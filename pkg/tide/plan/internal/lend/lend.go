@@ -95,7 +95,7 @@ func (nd *Need) RoomForDrains(room *state.FirstFit) *state.FirstFit {
 // search leaves in the cluster only the drains that start. Those that it merely counts are reverted,
 // so that they take no room from another pool's.
 func (l *lender) search(candidates []*state.Node) {
-	unpinned := state.Filter(candidates, func(n *state.Node) bool { return n.Pin == tide.NoSide })
+	unpinned := tide.Filter(candidates, func(n *state.Node) bool { return n.Pin == tide.NoSide })
 	l.Fork()
 	for _, n := range candidates {
 		if n.Pin == tide.OfflineSide {
@@ -123,7 +123,7 @@ func (l *lender) search(candidates []*state.Node) {
 	// No drain starts after all, so none has used up maxDraining or the waiting batch work.
 	for _, surplus := range l.surplus {
 		n := l.NodeNamed(surplus.Name)
-		l.notLent[n] = append(state.Filter(l.notLent[n], passesOver), wait)
+		l.notLent[n] = append(tide.Filter(l.notLent[n], passesOver), wait)
 	}
 }
 
@@ -176,8 +176,8 @@ func (l *lender) countSurplus(candidates []*state.Node) {
 			continue
 		}
 		// What only paces a lend is worth saying only of a node that could be lent.
-		pacing := state.Filter(l.notLent[n], func(cause plan.Cause) bool { return !passesOver(cause) })
-		l.notLent[n] = state.Filter(l.notLent[n], passesOver)
+		pacing := tide.Filter(l.notLent[n], func(cause plan.Cause) bool { return !passesOver(cause) })
+		l.notLent[n] = tide.Filter(l.notLent[n], passesOver)
 		if l.foundNoPlace(n) {
 			continue
 		}
@@ -214,7 +214,7 @@ func (l *lender) deferFruitless(candidates []*state.Node) {
 // candidates returns the members that might be lent: the empty ones, and then from the top of the order. Those with
 // StatefulSets go last, and after them the deferred ones.
 func (l *lender) candidates() []*state.Node {
-	nodes := state.Filter(l.pool.Members,
+	nodes := tide.Filter(l.pool.Members,
 		func(n *state.Node) bool { return n.State() == tide.Online && l.whyNoCandidate(n).None() })
 	type cost struct {
 		deferred, stateful bool
@@ -222,7 +222,7 @@ func (l *lender) candidates() []*state.Node {
 	}
 	costs := make([]cost, len(l.Nodes))
 	for _, n := range nodes {
-		pods := len(n.OnlinePods) + len(state.Filter(n.TerminatingPods, state.IsOnline))
+		pods := len(n.OnlinePods) + len(tide.Filter(n.TerminatingPods, state.IsOnline))
 		stateful := slices.ContainsFunc(n.OnlinePods, func(pod *tide.Pod) bool { return pod.Stateful })
 		costs[n.Index] = cost{l.Deferred.Has(n.Name) && pods > 0, stateful, pods}
 	}
@@ -234,7 +234,7 @@ func (l *lender) candidates() []*state.Node {
 			state.TrueFirst(!x.stateful, !y.stateful),
 			l.LowerFirst(b, a))
 	})
-	empty := len(state.Filter(nodes, func(n *state.Node) bool { return costs[n.Index].pods == 0 }))
+	empty := len(tide.Filter(nodes, func(n *state.Node) bool { return costs[n.Index].pods == 0 }))
 	l.zones.TakeTurns(nodes[:empty], l.need.Kept())
 	return nodes
 }

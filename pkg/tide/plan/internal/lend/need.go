@@ -123,7 +123,7 @@ func measureNeed(c *state.Cluster, p *state.Pool) Need {
 		if !n.Usable {
 			continue
 		}
-		placed, replaced := state.Filter(n.Placed, state.IsOnline), state.Filter(n.MovingPods, c.HasReplacement)
+		placed, replaced := tide.Filter(n.Placed, state.IsOnline), tide.Filter(n.MovingPods, c.HasReplacement)
 		if n.State() == tide.Offline {
 			replaced = n.OnlinePods // its guests need no online room
 		}

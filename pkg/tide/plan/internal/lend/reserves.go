@@ -23,7 +23,7 @@ func AssignReserves(c *state.Cluster, p *state.Pool) []plan.Decision {
 	trimReserve(c, p, tide.OfflineSide, wantOffline)
 
 	decisions := fillOnlineReserve(c, p, wantOnline)
-	lent := state.Filter(reserve(p, tide.NoSide), func(n *state.Node) bool {
+	lent := tide.Filter(reserve(p, tide.NoSide), func(n *state.Node) bool {
 		return c.MayHandOver(n) && n.State() == tide.Offline && n.Pin != tide.OnlineSide && !n.RunsServices()
 	})
 	fillReserve(c, p, tide.OfflineSide, wantOffline, lent, func(*state.Node) bool { return true })
@@ -35,7 +35,7 @@ func fillOnlineReserve(c *state.Cluster, p *state.Pool, want int) []plan.Decisio
 		return nil
 	}
 	// Prefer nodes that need no handover, and then those that would be dearest to drain.
-	tideNodes := state.Filter(reserve(p, tide.NoSide), c.MayHandOver)
+	tideNodes := tide.Filter(reserve(p, tide.NoSide), c.MayHandOver)
 	forGood := map[*state.Node]bool{}
 	for _, n := range tideNodes {
 		forGood[n] = reclaim.LossOf(c, n, 1).ForGood
@@ -57,9 +57,9 @@ func fillOnlineReserve(c *state.Cluster, p *state.Pool, want int) []plan.Decisio
 	}
 	// The online reserve outranks a pin and the offline reserve, but only if no other node is left.
 	for _, candidates := range [][]*state.Node{
-		state.Filter(tideNodes, func(n *state.Node) bool { return n.Pin != tide.OfflineSide }),
-		state.Filter(tideNodes, func(n *state.Node) bool { return n.Pin == tide.OfflineSide }),
-		state.Filter(reserve(p, tide.OfflineSide), c.MayHandOver),
+		tide.Filter(tideNodes, func(n *state.Node) bool { return n.Pin != tide.OfflineSide }),
+		tide.Filter(tideNodes, func(n *state.Node) bool { return n.Pin == tide.OfflineSide }),
+		tide.Filter(reserve(p, tide.OfflineSide), c.MayHandOver),
 	} {
 		fillReserve(c, p, tide.OnlineSide, want, candidates, join)
 	}
@@ -68,7 +68,7 @@ func fillOnlineReserve(c *state.Cluster, p *state.Pool, want int) []plan.Decisio
 
 // reserve returns the members in a side's reserve, or for NoSide, the tide nodes.
 func reserve(p *state.Pool, side tide.Side) []*state.Node {
-	return state.Filter(p.Members, func(n *state.Node) bool { return n.Reserve() == side })
+	return tide.Filter(p.Members, func(n *state.Node) bool { return n.Reserve() == side })
 }
 
 func countZones(nodes []*state.Node) map[string]int {

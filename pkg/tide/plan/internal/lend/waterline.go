@@ -18,9 +18,7 @@ func MarkWaterline(c *state.Cluster, p *state.Pool) (lapses []time.Time) {
 		wasLent := n.Record.AboveWaterline || n.Record.State == tide.Reclaiming
 		above := wasLent && p.SteersScaleIn() && n.Reserve() == tide.NoSide && n.State().Side() == tide.OnlineSide &&
 			!c.Reached(lapse)
-		if above != n.Next().AboveWaterline {
-			c.SetAboveWaterline(n, above)
-		}
+		c.SetAboveWaterline(n, above)
 		if above {
 			lapses = append(lapses, lapse)
 		}

@@ -33,7 +33,7 @@ func FinishReplacements(c *state.Cluster) []plan.Decision {
 func finishMove(c *state.Cluster, o *ongoingMove) plan.Decision {
 	s, n := o.deployment.Service, o.from
 	e := plan.Eviction{Pod: o.pod, Reason: plan.ReasonLend, Nodes: []*tide.Node{n.Node}}
-	for _, replacement := range state.Filter(newReplacements(o.deployment), (*tide.Pod).HasNode) {
+	for _, replacement := range tide.Filter(newReplacements(o.deployment), (*tide.Pod).HasNode) {
 		e.Nodes = append(e.Nodes, c.NodeNamed(replacement.Spec.NodeName).Node)
 	}
 	switch {
@@ -85,7 +85,7 @@ func UndoReplacements(c *state.Cluster) []plan.Decision {
 // they are ready, a deletion cost chooses.
 func undoMove(c *state.Cluster, o *ongoingMove, earlier int) (decisions []plan.Decision) {
 	update := tide.UndoMove(o.pod.Pod, o.source)
-	replacements := state.Filter(newReplacements(o.deployment),
+	replacements := tide.Filter(newReplacements(o.deployment),
 		func(pod *tide.Pod) bool { return pod.Workload == o.source.UID })
 	switch {
 	case o.lost && o.pod.Ready:
@@ -110,7 +110,7 @@ func restoreDeletionCosts(c *state.Cluster, handedBack map[types.UID]int) []plan
 		for _, pod := range n.DeletedFirstPods {
 			var cost string
 			if owner := c.OwnerOf(pod); owner != nil && owner.ReplicaSet != nil {
-				siblings := state.Filter(c.ServiceOf(pod).Pods,
+				siblings := tide.Filter(c.ServiceOf(pod).Pods,
 					func(other *tide.Pod) bool { return other.Workload == pod.Workload })
 				if len(siblings)+handedBack[pod.Workload] > int(ptr.Deref(owner.ReplicaSet.Spec.Replicas, 1)) {
 					continue

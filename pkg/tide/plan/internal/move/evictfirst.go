@@ -65,8 +65,8 @@ func whyOrderForbids(c *state.Cluster, s *state.Service, pod *tide.Pod) plan.Cau
 		return plan.Cause{}
 	}
 	sibling := func(other *tide.Pod) bool { return other != pod && other.Workload == pod.Workload }
-	available, next := countAvailable(c, state.Filter(s.Ready, sibling))
-	if available >= max(owner.Replicas-1, len(state.Filter(s.Pods, sibling))) {
+	available, next := countAvailable(c, tide.Filter(s.Ready, sibling))
+	if available >= max(owner.Replicas-1, len(tide.Filter(s.Pods, sibling))) {
 		return plan.Cause{}
 	}
 	reason := plan.ReasonTooFewReady
@@ -101,7 +101,7 @@ func whyGroupWaits(s *state.Service, pod *tide.Pod) plan.Cause {
 	}
 	outside := func(other *tide.Pod) bool { return other.Group != pod.Group }
 	own := max(len(s.Groups[pod.Group]), s.PodsPerReplica())
-	if len(state.Filter(s.Ready, outside)) < max(len(state.Filter(s.Pods, outside)), s.Size-own) {
+	if len(tide.Filter(s.Ready, outside)) < max(len(tide.Filter(s.Pods, outside)), s.Size-own) {
 		return plan.BecausePod(pod, plan.ReasonTooFewReady, "is in a group, and another group of its service is not ready")
 	}
 	return plan.Cause{}
@@ -150,7 +150,7 @@ func evictBeforeReplacement(c *state.Cluster, pod *tide.Pod, from, to *state.Nod
 
 // outstanding returns the service's moves whose pod was evicted first and has gone or is going.
 func outstanding(s *state.Service) []*state.Move {
-	return state.Filter(s.Moves, func(m *state.Move) bool { return !m.ReplaceFirst && m.Old == nil })
+	return tide.Filter(s.Moves, func(m *state.Move) bool { return !m.ReplaceFirst && m.Old == nil })
 }
 
 // progress says how far an evicted pod's replacement has come. Replacements are not told apart, so the
@@ -159,7 +159,7 @@ func progress(c *state.Cluster, s *state.Service, m *state.Move) (created, bound
 	outstanding := outstanding(s)
 	newer := outstanding[slices.Index(outstanding, m)+1:]
 	wantBound := min(m.Scheduled, s.Size) - len(newer)
-	later := state.Filter(newer, func(o *state.Move) bool { return o.Available > 0 })
+	later := tide.Filter(newer, func(o *state.Move) bool { return o.Available > 0 })
 	wantAvailable := min(m.Available, s.Size) - len(later)
 	count, _ := countAvailable(c, s.Ready)
 	// An older pod that has become ready again would make up the count too.
@@ -171,7 +171,7 @@ func progress(c *state.Cluster, s *state.Service, m *state.Move) (created, bound
 func replaced(c *state.Cluster, s *state.Service, m *state.Move) bool {
 	since := m.Since.Truncate(time.Second)
 	count, _ := countAvailable(c,
-		state.Filter(s.Ready, func(pod *tide.Pod) bool { return !pod.CreationTimestamp.Time.Before(since) }))
+		tide.Filter(s.Ready, func(pod *tide.Pod) bool { return !pod.CreationTimestamp.Time.Before(since) }))
 	return count > 0
 }
 

@@ -128,7 +128,7 @@ func observeMove(c *state.Cluster, pod *tide.Pod) *ongoingMove {
 	// A replacement whose node is only cordoned is still better than a pod whose node is down.
 	down := slices.ContainsFunc(unusable, func(other *tide.Pod) bool { return c.NodeNamed(other.Spec.NodeName).Down })
 	o.lost = n.Down && created && !down || !pod.Ready && placed && len(unusable) == 0
-	others := state.Filter(serving(c, d.Own, d.Moving),
+	others := tide.Filter(serving(c, d.Own, d.Moving),
 		func(other *tide.Pod) bool { return other != pod && !slices.Contains(unusable, other) })
 	available, nextAvailable := countAvailable(c, others)
 	o.available = placed && available >= wantAvailable(d) && d.Status.ObservedGeneration >= d.Generation
@@ -172,12 +172,12 @@ func whyNotMoveNow(c *state.Cluster, o *ongoingMove) plan.Cause {
 func newReplacements(d *state.Deployment) []*tide.Pod {
 	created, _ := d.Replacements()
 	first := cmp.Or(d.Service.MoveOf(d.Moving[0]), &state.Move{}).Since.Truncate(time.Second)
-	return state.Filter(d.Own[:min(created, len(d.Own))],
+	return tide.Filter(d.Own[:min(created, len(d.Own))],
 		func(pod *tide.Pod) bool { return !pod.CreationTimestamp.Time.Before(first) })
 }
 
 func unusableReplacements(c *state.Cluster, d *state.Deployment) []*tide.Pod {
-	return state.Filter(newReplacements(d),
+	return tide.Filter(newReplacements(d),
 		func(pod *tide.Pod) bool { return pod.HasNode() && !c.NodeNamed(pod.Spec.NodeName).Usable })
 }
 

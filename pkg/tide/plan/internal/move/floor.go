@@ -41,7 +41,7 @@ func floor(s *state.Service) int { return max(1, s.Size-max(1, s.Size/4)) }
 
 // lose records that the plan evicts the pod.
 func lose(c *state.Cluster, s *state.Service, pod *tide.Pod) {
-	state.Set(c, &s.Ready, state.Filter(s.Ready, func(other *tide.Pod) bool { return other != pod }))
+	state.Set(c, &s.Ready, tide.Filter(s.Ready, func(other *tide.Pod) bool { return other != pod }))
 	if s.Quorum != nil {
 		state.Set(c, &s.Quorum.Pods, s.Quorum.Pods.Clone().Delete(pod.UID))
 		state.Set(c, &s.Quorum.Ready, min(s.Quorum.Ready, len(s.Quorum.Pods)))
@@ -51,7 +51,7 @@ func lose(c *state.Cluster, s *state.Service, pod *tide.Pod) {
 // requireReady makes an eviction depend on so many of the service's other pods being ready, or all that are. All the plan's
 // evictions of the service share one quorum, since they may be sent at once.
 func requireReady(c *state.Cluster, s *state.Service, e *plan.Eviction, pods int) {
-	others := state.Filter(serving(c, state.Filter(s.Pods, (*tide.Pod).HasNode)),
+	others := tide.Filter(serving(c, tide.Filter(s.Pods, (*tide.Pod).HasNode)),
 		func(pod *tide.Pod) bool { return pod != e.Pod })
 	if pods <= 0 || len(others) == 0 {
 		return

@@ -37,7 +37,7 @@ func newMove(c *state.Cluster, pod *tide.Pod, from *state.Node) *state.Move {
 // addMove stores a move on its node, in place of an earlier try.
 func addMove(c *state.Cluster, m *state.Move) {
 	s := c.Services().Named(m.Service)
-	others := state.Filter(s.Moves, func(other *state.Move) bool { return other.UID != m.UID })
+	others := tide.Filter(s.Moves, func(other *state.Move) bool { return other.UID != m.UID })
 	if earlier := s.MoveOf(m.Old); earlier != nil && earlier.ReplaceFirst == m.ReplaceFirst {
 		m.Since, m.CreatedBy = earlier.Since, earlier.CreatedBy // so that a retry costs the node no write
 	}
@@ -63,10 +63,10 @@ func storeMove(c *state.Cluster, m *state.Move) {
 
 func dropMove(c *state.Cluster, m *state.Move) {
 	s := c.Services().Named(m.Service)
-	state.Set(c, &s.Moves, state.Filter(s.Moves, func(other *state.Move) bool { return other != m }))
-	c.SetMoves(m.From, state.Filter(m.From.Next().Moves, func(stored tide.Move) bool { return stored.UID != m.UID }))
+	state.Set(c, &s.Moves, tide.Filter(s.Moves, func(other *state.Move) bool { return other != m }))
+	c.SetMoves(m.From, tide.Filter(m.From.Next().Moves, func(stored tide.Move) bool { return stored.UID != m.UID }))
 	if m.Old != nil {
-		for _, other := range state.Filter(s.Moves, func(other *state.Move) bool { return other.From == m.From }) {
+		for _, other := range tide.Filter(s.Moves, func(other *state.Move) bool { return other.From == m.From }) {
 			state.Set(c, &other.Staying, other.Staying+1)
 			storeMove(c, other)
 		}
@@ -76,7 +76,7 @@ func dropMove(c *state.Cluster, m *state.Move) {
 // countStaying counts the service's pods on the move's node that have no move of their own.
 func countStaying(c *state.Cluster, m *state.Move) int {
 	s := c.Services().Named(m.Service)
-	return len(state.Filter(m.From.OnlinePods, func(pod *tide.Pod) bool {
+	return len(tide.Filter(m.From.OnlinePods, func(pod *tide.Pod) bool {
 		return pod.Workload != "" && c.ServiceOf(pod) == s && s.MoveOf(pod) == nil
 	}))
 }
@@ -188,7 +188,7 @@ func endRest(c *state.Cluster, s *state.Service) {
 	state.Set(c, &s.Rest, tide.Rest{})
 	for _, n := range c.Nodes {
 		if len(n.Next().Rests) > 0 {
-			c.SetRests(n, state.Filter(n.Next().Rests, func(rest tide.Rest) bool { return rest.Service != s.Name }))
+			c.SetRests(n, tide.Filter(n.Next().Rests, func(rest tide.Rest) bool { return rest.Service != s.Name }))
 		}
 	}
 }
@@ -199,7 +199,7 @@ func forgetRests(c *state.Cluster) {
 		if len(n.Next().Rests) == 0 {
 			continue
 		}
-		c.SetRests(n, state.Filter(n.Next().Rests, func(rest tide.Rest) bool {
+		c.SetRests(n, tide.Filter(n.Next().Rests, func(rest tide.Rest) bool {
 			if !c.Reached(rest.Until.Add(state.DrainBackoff.Last)) {
 				return true
 			}

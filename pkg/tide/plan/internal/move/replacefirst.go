@@ -22,13 +22,13 @@ import (
 
 // evicted counts the moving pods that the plan evicts.
 func evicted(c *state.Cluster, d *state.Deployment) int {
-	return len(state.Filter(d.Moving, func(old *tide.Pod) bool { return c.NodeNamed(old.Spec.NodeName).Evicts(old) }))
+	return len(tide.Filter(d.Moving, func(old *tide.Pod) bool { return c.NodeNamed(old.Spec.NodeName).Evicts(old) }))
 }
 
 // serving returns those of the pods that are ready on a node that is up, and that the plan does not evict. One that
 // was there before its node was cordoned still takes traffic.
 func serving(c *state.Cluster, pods ...[]*tide.Pod) []*tide.Pod {
-	return state.Filter(slices.Concat(pods...), func(pod *tide.Pod) bool {
+	return tide.Filter(slices.Concat(pods...), func(pod *tide.Pod) bool {
 		n := c.NodeNamed(pod.Spec.NodeName)
 		return pod.Ready && !n.Down && !n.Evicts(pod)
 	})
@@ -45,7 +45,7 @@ func whyNotReplace(c *state.Cluster, pod *tide.Pod, p *state.Pool) plan.Cause {
 			}
 		}
 	}
-	others := state.Filter(d.Service.Moves, func(m *state.Move) bool {
+	others := tide.Filter(d.Service.Moves, func(m *state.Move) bool {
 		return m.ReplaceFirst && m.Old != nil && m.Old != pod && !m.Old.Moving && c.OwnerOf(m.Old).Deployment == d.Deployment
 	})
 	inFlight := len(others) + len(d.Moving) - evicted(c, d)
@@ -64,7 +64,7 @@ func whyNotReplace(c *state.Cluster, pod *tide.Pod, p *state.Pool) plan.Cause {
 		// A ReplicaSet that deletes a pod which is no longer its own waits five minutes to see that, and does nothing else.
 		return plan.BecausePod(pod, plan.ReasonAwaitsItsTurn,
 			"waits for its ReplicaSet to delete the pods that it has too many")
-	case len(state.Filter(d.Own, (*tide.Pod).HasNode))+len(d.Moving) < d.Size():
+	case len(tide.Filter(d.Own, (*tide.Pod).HasNode))+len(d.Moving) < d.Size():
 		return plan.BecausePod(pod, plan.ReasonTooFewReady, "belongs to a Deployment that runs fewer pods than it asks for")
 	}
 	return plan.Cause{}
@@ -91,7 +91,7 @@ func startReplacement(c *state.Cluster, pod *tide.Pod, from, to *state.Node) pla
 	d, owner := c.DeploymentOf(pod), c.OwnerOf(pod)
 	m := newMove(c, pod, from)
 	// The pods that this plan evicts count too, so that moves in a row cannot each settle for one fewer.
-	available, _ := countAvailable(c, state.Filter(slices.Concat(d.Own, d.Moving), func(other *tide.Pod) bool {
+	available, _ := countAvailable(c, tide.Filter(slices.Concat(d.Own, d.Moving), func(other *tide.Pod) bool {
 		return other.Ready && !c.NodeNamed(other.Spec.NodeName).Down
 	}))
 	m.ReplaceFirst, m.Available, m.Replicas = true, max(available, 1), d.Size()

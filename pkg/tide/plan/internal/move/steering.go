@@ -59,7 +59,7 @@ func breaksConstraints(c *state.Cluster, d *state.Deployment, m *state.Move) boo
 		return false
 	}
 	// Creation times are whole seconds, so several pods may be the newest. One that is well placed is enough.
-	newest := state.Filter(d.Own,
+	newest := tide.Filter(d.Own,
 		func(pod *tide.Pod) bool { return pod.CreationTimestamp.Equal(&d.Own[0].CreationTimestamp) })
 	return !slices.ContainsFunc(newest, func(replacement *tide.Pod) bool {
 		to := c.NodeNamed(replacement.Spec.NodeName)
@@ -93,7 +93,7 @@ func coupledPlaces(c *state.Cluster, pod *tide.Pod, from *state.Node, room *stat
 		c.SetView(from, c.Preview(from, tide.Lending, gone))
 		c.ScannedNodes += len(room.Nodes)
 		fits := fitsByDomain(c, replacement, c.ServiceOf(pod))
-		return state.Filter(room.Nodes, func(n *state.Node) bool { return n != from && !n.Vacated && fits(n) })
+		return tide.Filter(room.Nodes, func(n *state.Node) bool { return n != from && !n.Vacated && fits(n) })
 	}
 	after := sets.New(fitting(func(other *tide.Pod) bool { return other == pod })...)
 	var p coupledFit
@@ -112,7 +112,7 @@ func coupledPlaces(c *state.Cluster, pod *tide.Pod, from *state.Node, room *stat
 // domains and run none of its service. The answers hold until the cluster changes.
 func fitsByDomain(c *state.Cluster, pod *tide.Pod, s *state.Service) func(*state.Node) bool {
 	alone, all := pod.Alone(), tide.TopologyKeys(pod.Pod)
-	keys := state.Filter(all, func(key string) bool { return key != corev1.LabelHostname })
+	keys := tide.Filter(all, func(key string) bool { return key != corev1.LabelHostname })
 	known := map[string]bool{}
 	return func(n *state.Node) bool {
 		if s.Spread().Nodes[n] > 0 || !n.Unclaimed.Covers(pod.Requests) {
@@ -152,7 +152,7 @@ func wrongForSpread(
 	if pod != nil {
 		requests = pod.Requests
 	}
-	return state.Filter(room.Nodes, func(n *state.Node) bool {
+	return tide.Filter(room.Nodes, func(n *state.Node) bool {
 		return (oneNode && nodes.Has(n) || oneZone && zones.Has(n.Zone)) && n.Free.Covers(requests)
 	})
 }
@@ -175,7 +175,7 @@ func wrongForZones(
 		return nil
 	}
 	c.ScannedNodes += len(room.Nodes)
-	return state.Filter(room.Nodes,
+	return tide.Filter(room.Nodes,
 		func(n *state.Node) bool { return zones.Has(n.Zone) && (pod == nil || n.Free.Covers(pod.Requests)) })
 }
 
@@ -185,7 +185,7 @@ func wrongForServer(c *state.Cluster, s *state.Service) []*state.Node {
 	if len(s.Pods) == 0 || !tide.IsServer(s.Pods[0].Pod) {
 		return nil
 	}
-	return state.Filter(c.Nodes, func(n *state.Node) bool { return n.Pool != nil && n.State() != tide.Online })
+	return tide.Filter(c.Nodes, func(n *state.Node) bool { return n.Pool != nil && n.State() != tide.Online })
 }
 
 // steering is the moves whose replacements are scheduled next. The taint repels every pod alike, so moves go
@@ -203,7 +203,7 @@ type route struct {
 // newRoute leaves out the nodes that cannot be tainted.
 func newRoute(c *state.Cluster, place *state.Node, wrong []*state.Node) route {
 	taintable := func(n *state.Node) bool { return n.Managed() && !c.Unwritable.Has(n.Name) }
-	return route{place, state.Filter(wrong, taintable)}
+	return route{place, tide.Filter(wrong, taintable)}
 }
 
 // tainted reports whether the nodes have the route's taints, which is one plan after add at the earliest.

@@ -11,7 +11,7 @@ import (
 // ClearBackfill makes the backfill that is in the way of waiting pods go within reclaimGrace. A pod that can
 // preempt it has half of that time to do so itself.
 func ClearBackfill(c *state.Cluster, n *state.Node) []plan.Decision {
-	waiting := state.Filter(n.Placed, func(pod *tide.Pod) bool { return pod.Unschedulable })
+	waiting := tide.Filter(n.Placed, func(pod *tide.Pod) bool { return pod.Unschedulable })
 	if n.Pool == nil || !n.Pool.Backfill || len(waiting) == 0 {
 		return nil
 	}
@@ -41,7 +41,7 @@ func ClearBackfill(c *state.Cluster, n *state.Node) []plan.Decision {
 }
 
 func backfillInTheWay(c *state.Cluster, n *state.Node, waiting []*tide.Pod) []*tide.Pod {
-	candidates := state.Filter(n.Pods, func(pod *tide.Pod) bool { return n.IsBackfill(pod) && !pod.Stopped() })
+	candidates := tide.Filter(n.Pods, func(pod *tide.Pod) bool { return n.IsBackfill(pod) && !pod.Stopped() })
 	return fewestVictims(c, n, candidates, func(gone []*tide.Pod) bool {
 		c.Fork()
 		defer c.Revert()

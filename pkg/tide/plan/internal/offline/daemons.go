@@ -90,5 +90,5 @@ func WaitingDaemonPods(c *state.Cluster, p *state.Pool) []*tide.Pod {
 }
 
 func refusedDaemonPods(c *state.Cluster, n *state.Node) []*tide.Pod {
-	return state.Filter(c.Daemons().Pending[n.Name], func(pod *tide.Pod) bool { return pod.Unschedulable })
+	return tide.Filter(c.Daemons().Pending[n.Name], func(pod *tide.Pod) bool { return pod.Unschedulable })
 }

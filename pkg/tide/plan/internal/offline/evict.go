@@ -37,7 +37,7 @@ func Clear(c *state.Cluster, p *state.Pool) []plan.Decision {
 
 func evictStrays(c *state.Cluster, n *state.Node) []plan.Decision {
 	var decisions []plan.Decision
-	for _, pod := range state.Filter(slices.Concat(n.OfflinePods, n.TerminatingPods), n.IsStray) {
+	for _, pod := range tide.Filter(slices.Concat(n.OfflinePods, n.TerminatingPods), n.IsStray) {
 		roomNeeded := n.Next().Joined.IsZero() && !tide.BoundLate(pod, n.Next())
 		mayStayUntil := pod.Bound.Add(unsteeredStay)
 		if !roomNeeded && pod.Workload != "" && !n.Pool.KeepsOffOnlineNodes(pod.Pod) && !c.Reached(mayStayUntil) {
@@ -58,7 +58,7 @@ func evictForeigners(c *state.Cluster, n *state.Node) []plan.Decision {
 	if len(c.Pools) < 2 || n.Pool.Problem != nil {
 		return nil
 	}
-	pods := state.Filter(n.Pods,
+	pods := tide.Filter(n.Pods,
 		func(pod *tide.Pod) bool {
 			return state.IsOffline(pod) && !n.Pool.Admits(pod.Pod) && !n.IsInherited(pod)
 		})
@@ -89,7 +89,7 @@ func continueReclaim(c *state.Cluster, n *state.Node) []plan.Decision {
 	c.ForgetJoining(n)
 	var decisions []plan.Decision
 	cause := plan.Because(plan.ReasonReclaim, "its node is being reclaimed: %s", n.Next().Cause)
-	for _, pod := range state.Filter(n.Pods, state.IsOffline) {
+	for _, pod := range tide.Filter(n.Pods, state.IsOffline) {
 		decisions = append(decisions, stopOffline(c, n, pod, n.Next().Since, cause)...)
 	}
 	// The taint must be on the node before it is judged empty, so a reclaim takes two plans.

@@ -18,7 +18,7 @@ func StopBrokenGroups(c *state.Cluster) []plan.Decision {
 		if broke.Since.IsZero() {
 			continue
 		}
-		left := state.Filter(state.PodsOfGroups(c, broke.Groups), func(p state.Placement) bool {
+		left := tide.Filter(state.PodsOfGroups(c, broke.Groups), func(p state.Placement) bool {
 			return p.Node.State() != tide.Reclaiming && !p.Pod.Bound.After(broke.Since)
 		})
 		if len(left) == 0 {

@@ -70,7 +70,7 @@ func MakeRoom(c *state.Cluster, p *state.Pool) []plan.Decision {
 // the room that is free. It also returns the offline pods that must go for it.
 func findWhoMakesRoom(c *state.Cluster, n *state.Node) (*tide.Pod, []*tide.Pod) {
 	for _, pod := range slices.Concat(refusedDaemonPods(c, n), n.ResizingPods) {
-		candidates := state.Filter(n.Pods, func(other *tide.Pod) bool {
+		candidates := tide.Filter(n.Pods, func(other *tide.Pod) bool {
 			// Another scheduler would let its replacement preempt the pod, again and again.
 			preempts := other.Spec.SchedulerName != v1alpha1.SchedulerName && tide.CouldPreempt(other.Pod, pod.Priority)
 			return state.IsOffline(other) && (!preempts || other.DeletionTimestamp != nil)

@@ -37,7 +37,7 @@ func Shed(c *state.Cluster, p *state.Pool) []plan.Decision {
 func answerReport(c *state.Cluster, n *state.Node) []plan.Decision {
 	var decisions []plan.Decision
 	var workloads []types.UID
-	for _, reading := range state.Filter(n.Report.Readings, func(r tide.Reading) bool { return r.Over }) {
+	for _, reading := range tide.Filter(n.Report.Readings, func(r tide.Reading) bool { return r.Over }) {
 		for _, pod := range heaviestPods(c, n, reading) {
 			if cause := whyBackedOff(c, n, pod); !cause.None() {
 				decisions = append(decisions, plan.Decision{Node: n.Node, Pod: pod, Cause: cause})
@@ -84,7 +84,7 @@ func heaviestPods(c *state.Cluster, n *state.Node, reading tide.Reading) []*tide
 		return nil
 	}
 	allowed := func(pod *tide.Pod) bool { return state.WhyBudgetRefuses(c, pod).None() }
-	pods := state.Filter(n.OfflinePods,
+	pods := tide.Filter(n.OfflinePods,
 		func(pod *tide.Pod) bool { return !n.Evicts(pod) && !pod.Bound.After(n.Report.Time) })
 	slices.SortStableFunc(pods, func(a, b *tide.Pod) int {
 		return cmp.Or(
@@ -96,7 +96,7 @@ func heaviestPods(c *state.Cluster, n *state.Node, reading tide.Reading) []*tide
 	var victims []*tide.Pod
 	for len(pods) > 0 {
 		victim := pods[0]
-		enough := state.Filter(pods, func(pod *tide.Pod) bool { return excess > 0 && usage(pod) >= excess && allowed(pod) })
+		enough := tide.Filter(pods, func(pod *tide.Pod) bool { return excess > 0 && usage(pod) >= excess && allowed(pod) })
 		if len(enough) > 0 {
 			victim = slices.MinFunc(enough, func(a, b *tide.Pod) int {
 				return cmp.Or(state.LossOfPod(c, a).CompareKind(state.LossOfPod(c, b)), cmp.Compare(usage(b), usage(a)))

@@ -72,7 +72,7 @@ func PlaceDemand(c *state.Cluster) (state.Demand, []plan.Decision) {
 
 // withCalledOffDrains adds the nodes whose drains the plan has called off for waiting pods.
 func withCalledOffDrains(c *state.Cluster, room *state.FirstFit) *state.FirstFit {
-	return state.NewFirstFit(slices.Concat(room.Nodes, state.Filter(c.Nodes, func(n *state.Node) bool {
+	return state.NewFirstFit(slices.Concat(room.Nodes, tide.Filter(c.Nodes, func(n *state.Node) bool {
 		return n.Record.State == tide.Lending && len(n.Placed) > 0 && !slices.Contains(room.Nodes, n)
 	})))
 }
@@ -93,7 +93,7 @@ func findRoom(c *state.Cluster, waiting []*state.PodSet, room *state.FirstFit) [
 	// 3. Room that batch work must give up, unless that has been tried in vain.
 	decisions = append(decisions, giveUpOnStuckFallbacks(c, waiting)...)
 	decisions = append(decisions, checkReclaims(c, waiting)...)
-	open := slices.Concat(room.Nodes, state.Filter(c.Nodes, c.BringsRoomBack))
+	open := slices.Concat(room.Nodes, tide.Filter(c.Nodes, c.BringsRoomBack))
 	decisions = append(decisions, reclaimFor(c, waiting, open, (*state.Node).MayBeReclaimedForDemand)...)
 	for _, ps := range state.Unplaced(waiting) {
 		cause := whyNoNode(c, ps.Sample)
@@ -142,7 +142,7 @@ type pendingPods struct {
 
 func pendingOnlinePods(c *state.Cluster) (p pendingPods) {
 	replacements := move.PendingReplacements(c)
-	pending := state.Filter(c.Pending, func(pod *tide.Pod) bool {
+	pending := tide.Filter(c.Pending, func(pod *tide.Pod) bool {
 		return pod.Side == tide.OnlineSide && pod.DeletionTimestamp == nil && !tide.GatedByOthers(pod.Pod) &&
 			!comesAsGuest(c, pod)
 	})
@@ -190,7 +190,7 @@ func displacePods(c *state.Cluster) []*tide.Pod {
 		if n.Pool == nil || n.Usable {
 			continue
 		}
-		pods := state.Filter(n.OnlinePods, func(pod *tide.Pod) bool { return pod.Workload != "" && !c.HasReplacement(pod) })
+		pods := tide.Filter(n.OnlinePods, func(pod *tide.Pod) bool { return pod.Workload != "" && !c.HasReplacement(pod) })
 		if len(pods) > 0 {
 			displaced = append(displaced, pods...)
 			c.SetView(n, n.Without(func(pod *tide.Pod) bool { return slices.Contains(pods, pod) }))

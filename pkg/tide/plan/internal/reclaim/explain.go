@@ -10,7 +10,7 @@ import (
 
 // whyNoNode says why no node is taken back for an online pod that has no room.
 func whyNoNode(c *state.Cluster, pod *tide.Pod) plan.Cause {
-	lent := state.Filter(c.Nodes, func(n *state.Node) bool {
+	lent := tide.Filter(c.Nodes, func(n *state.Node) bool {
 		return n.Pool != nil && n.Usable && n.State().Side() == tide.OfflineSide
 	})
 	for _, n := range lent {
@@ -19,12 +19,12 @@ func whyNoNode(c *state.Cluster, pod *tide.Pod) plan.Cause {
 		}
 	}
 	emptied := func(n *state.Node) *tide.Node { return c.Emptied(n, tide.OnlineSide) }
-	members := state.Filter(c.Nodes, func(n *state.Node) bool { return n.Managed() && n.Usable })
+	members := tide.Filter(c.Nodes, func(n *state.Node) bool { return n.Managed() && n.Usable })
 	suited := suitsAnEmptyMember(c, pod)
 	tooLarge := !slices.ContainsFunc(members, func(n *state.Node) bool { return n.Size.Covers(pod.Requests) })
 
 	message := "no lent node is left to take back"
-	if open := state.Filter(lent, (*state.Node).Reclaimable); len(open) > 0 {
+	if open := tide.Filter(lent, (*state.Node).Reclaimable); len(open) > 0 {
 		message = "no lent node could hold it" + state.FilterMessages(c, pod, open, c.Reclaimed)
 	} else if !suited && len(members) > 0 {
 		message += ", and it would not fit an empty one" + state.FilterMessages(c, pod, members, emptied)

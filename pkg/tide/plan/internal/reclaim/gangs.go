@@ -47,7 +47,7 @@ func WaitingGangs(c *state.Cluster, pods []*tide.Pod) []*WaitingGang {
 			g.Pending, g.newest = append(g.Pending, pod), tide.Later(g.newest, pod.CreationTimestamp.Time)
 		}
 	}
-	gangs = state.Filter(gangs, func(g *WaitingGang) bool { return len(g.Pending) > 0 })
+	gangs = tide.Filter(gangs, func(g *WaitingGang) bool { return len(g.Pending) > 0 })
 	slices.SortStableFunc(gangs, func(a, b *WaitingGang) int {
 		return cmp.Or(cmp.Compare(b.Pending[0].Priority, a.Pending[0].Priority), a.newest.Compare(b.newest))
 	})

@@ -51,7 +51,7 @@ func placeGated(
 	}
 	// Pods with a hard spread come first. The others could fill a zone that has no node left to reclaim.
 	isSpread := func(pod *tide.Pod) bool { return len(spreadKeys(pod)) > 0 }
-	spread := state.PodSetsOf(state.Filter(demand, isSpread), c.Unit)
+	spread := state.PodSetsOf(tide.Filter(demand, isSpread), c.Unit)
 	decisions = append(decisions, findRoom(c, spread, room)...)
 	decisions = append(decisions, findRoom(c, state.PodSetsOf(slices.DeleteFunc(demand, isSpread), c.Unit), room)...)
 	for _, ps := range spread {
@@ -85,7 +85,7 @@ func awaitRoomInEachDomain(
 	var probes []*tide.Pod
 	for _, key := range spreadKeys(pod) {
 		domains := sets.New[string]()
-		for _, n := range state.Filter(c.Nodes, func(n *state.Node) bool { return n.Pool != nil && !c.IsOpen(n) }) {
+		for _, n := range tide.Filter(c.Nodes, func(n *state.Node) bool { return n.Pool != nil && !c.IsOpen(n) }) {
 			domains.Insert(n.Labels[key])
 		}
 		for _, domain := range sets.List(domains) {
@@ -118,7 +118,7 @@ func LiftGates(
 	c *state.Cluster, decisions []plan.Decision, room *state.FirstFit,
 ) (updates []plan.PodUpdate, deadlines []time.Time) {
 	held := sets.New[*tide.Pod]()
-	gated := state.Filter(decisions, func(d plan.Decision) bool { return d.Pod != nil && tide.Gated(d.Pod.Pod) })
+	gated := tide.Filter(decisions, func(d plan.Decision) bool { return d.Pod != nil && tide.Gated(d.Pod.Pod) })
 	if len(gated) > 0 {
 		g := newGatekeeper(c, decisions, room)
 		for _, d := range gated {
@@ -168,7 +168,7 @@ func newGatekeeper(c *state.Cluster, decisions []plan.Decision, room *state.Firs
 		inFlight: map[tide.Shape]int{}, lifted: map[tide.Shape]int{}, withRoom: map[tide.Shape]int{},
 		toCome: c.Services().PodsToCome(c.Snapshot.Pools, c.Now.Add(-rivalPatience)),
 	}
-	g.coming = state.Filter(c.Nodes, func(n *state.Node) bool {
+	g.coming = tide.Filter(c.Nodes, func(n *state.Node) bool {
 		return c.BringsRoomBack(n) || n.Pool != nil && n.Usable && n.State() == tide.Online && !c.IsOpen(n)
 	})
 	for _, pod := range pendingOnlinePods(c).untried {
@@ -211,7 +211,7 @@ func (g *gatekeeper) holds(d plan.Decision) bool {
 // fits no node, and if it were let go, it would preempt the moment that they are.
 func (g *gatekeeper) awaitsClaims(pod *tide.Pod) bool {
 	bare := g.Services().WithoutUnboundClaims(pod.Pod)
-	bare.Spec.ResourceClaims = state.Filter(pod.Spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool {
+	bare.Spec.ResourceClaims = tide.Filter(pod.Spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool {
 		_, _, err := resourceclaim.Name(pod.Pod, &claim)
 		return err == nil
 	})

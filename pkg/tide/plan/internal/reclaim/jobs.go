@@ -22,7 +22,7 @@ const (
 
 // JudgeJobs returns a verdict for each job of the pool that has quota and whose state is to change or has a cause.
 func JudgeJobs(c *state.Cluster, p *state.Pool) []plan.Verdict {
-	jobs := state.Filter(c.Jobs, func(job *plan.Job) bool { return job.Pool == p.Name && job.State != plan.JobQueued })
+	jobs := tide.Filter(c.Jobs, func(job *plan.Job) bool { return job.Pool == p.Name && job.State != plan.JobQueued })
 	if len(jobs) == 0 {
 		return nil
 	}
@@ -34,7 +34,7 @@ func JudgeJobs(c *state.Cluster, p *state.Pool) []plan.Verdict {
 	}
 	c.Fork()
 	defer c.Revert()
-	lent := state.Filter(p.Members, func(n *state.Node) bool { return n.Record.State == tide.Offline && n.TakesBatch() })
+	lent := tide.Filter(p.Members, func(n *state.Node) bool { return n.Record.State == tide.Offline && n.TakesBatch() })
 	room := state.NewFirstFit(lent)
 	var verdicts []plan.Verdict
 	for _, job := range jobs {
@@ -47,7 +47,7 @@ func JudgeJobs(c *state.Cluster, p *state.Pool) []plan.Verdict {
 			verdicts = append(verdicts, judgeReserved(c, job, room))
 		}
 	}
-	return state.Filter(verdicts, func(v plan.Verdict) bool { return !v.None() })
+	return tide.Filter(verdicts, func(v plan.Verdict) bool { return !v.None() })
 }
 
 func judgeAdmitted(c *state.Cluster, job *plan.Job, pending []*tide.Pod, room *state.FirstFit) plan.Verdict {
@@ -79,7 +79,7 @@ func judgeAdmitted(c *state.Cluster, job *plan.Job, pending []*tide.Pod, room *s
 // findsNoNode returns the pending pod for which an admitted job should go back to its queue, or nil. A job that the
 // check would admit again stays, or it would go round for ever. So does a plain pod, which Kueue would delete.
 func findsNoNode(c *state.Cluster, job *plan.Job, pending []*tide.Pod, room *state.FirstFit) *tide.Pod {
-	pending = state.Filter(pending,
+	pending = tide.Filter(pending,
 		func(pod *tide.Pod) bool { return pod.Status.NominatedNodeName == "" && !tide.KueuePlainPod(pod.Pod) })
 	if len(pending) == 0 || fitOnceBound(c, pending, room) || wouldBeAdmitted(c, job, room.Nodes) {
 		return nil

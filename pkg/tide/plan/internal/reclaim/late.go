@@ -16,9 +16,6 @@ import (
 func FindLatePods(
 	c *state.Cluster, decisions []plan.Decision,
 ) (late map[*state.Pool][]plan.Decision, deadlines []time.Time) {
-	if len(c.Pools) == 0 {
-		return nil, nil
-	}
 	late = map[*state.Pool][]plan.Decision{}
 	byShape := map[tide.Shape]*state.Pool{}
 	for _, d := range decisions {

@@ -32,7 +32,7 @@ func HoldNominations(c *state.Cluster) {
 		if until.IsZero() && slices.ContainsFunc(n.Pods, isVictim) {
 			until = c.Now.Add(nominationPatience)
 		}
-		for _, victim := range state.Filter(n.TerminatingPods, isVictim) {
+		for _, victim := range tide.Filter(n.TerminatingPods, isVictim) {
 			if tide.Preempted(victim.Pod) {
 				until = tide.Later(until, victim.DeletionTimestamp.Add(nominationPatience))
 			}

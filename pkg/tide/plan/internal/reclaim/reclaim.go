@@ -134,7 +134,7 @@ func chooseNodes(
 		}
 		again = len(chosen) > before && state.AnyCoupled(state.Unplaced(waiting))
 	}
-	return chosen, state.Filter(elsewhere, func(p state.Placement) bool {
+	return chosen, tide.Filter(elsewhere, func(p state.Placement) bool {
 		return !slices.ContainsFunc(chosen, func(cand *Candidate) bool { return slices.Contains(cand.added(), p.Pod) })
 	})
 }
@@ -161,7 +161,7 @@ func pruneNodes(c *state.Cluster, chosen []*Candidate) []*Candidate {
 		if !freeElsewhere.Covers(requests) {
 			continue
 		}
-		remaining := state.Filter(kept, func(other *Candidate) bool { return other != cand })
+		remaining := tide.Filter(kept, func(other *Candidate) bool { return other != cand })
 		others := make([]*state.Node, len(remaining))
 		for i, other := range remaining {
 			others[i] = other.Node

@@ -14,7 +14,7 @@ import (
 // openOnlineNodes returns the nodes that offer room now, with backfill out of the way: first those that
 // stay online whatever the load, then from the bottom of the order, as tide-scheduler prefers them.
 func openOnlineNodes(c *state.Cluster) []*state.Node {
-	nodes := state.Filter(c.Nodes, func(n *state.Node) bool {
+	nodes := tide.Filter(c.Nodes, func(n *state.Node) bool {
 		return n.Usable && (n.Pool == nil || n.State() == tide.Online && !n.Pressured)
 	})
 	for _, n := range nodes {
@@ -36,7 +36,7 @@ func placeOnComingRoom(c *state.Cluster, waiting []*state.PodSet, room *state.Fi
 	if len(waiting) == 0 {
 		return nil
 	}
-	for _, n := range state.Filter(c.Nodes, c.BringsRoomBack) {
+	for _, n := range tide.Filter(c.Nodes, c.BringsRoomBack) {
 		c.SetView(n, c.Reclaimed(n))
 	}
 
@@ -76,7 +76,7 @@ func placeOnComingRoom(c *state.Cluster, waiting []*state.PodSet, room *state.Fi
 // the drain would get them no node sooner.
 func placeAfterDrainedPods(c *state.Cluster, waiting []*state.PodSet, room *state.FirstFit) []plan.Decision {
 	waiting = state.Unplaced(waiting)
-	stopping := state.Filter(c.Nodes, func(n *state.Node) bool {
+	stopping := tide.Filter(c.Nodes, func(n *state.Node) bool {
 		return n.State() == tide.Lending &&
 			slices.ContainsFunc(n.TerminatingPods, func(pod *tide.Pod) bool { return pod.Coupled })
 	})

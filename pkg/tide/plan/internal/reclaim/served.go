@@ -28,7 +28,7 @@ func expectToServe(c *state.Cluster, n *state.Node, pods []*tide.Pod) {
 
 // checkReclaims takes out of the demand the pods for which a reclaim was in vain.
 func checkReclaims(c *state.Cluster, waiting []*state.PodSet) []plan.Decision {
-	nodes := state.Filter(c.Nodes,
+	nodes := tide.Filter(c.Nodes,
 		func(n *state.Node) bool { return n.Pool != nil && len(n.Next().Serves)+len(n.Next().Rests) > 0 })
 	var decisions []plan.Decision
 	for _, ps := range state.Unplaced(waiting) {
@@ -43,7 +43,7 @@ func checkReclaims(c *state.Cluster, waiting []*state.PodSet) []plan.Decision {
 			}
 			c.AddRest(n, rest)
 			for _, other := range missed {
-				c.SetServes(other, state.Filter(other.Next().Serves, func(shape tide.Shape) bool { return shape != rest.Shape }))
+				c.SetServes(other, tide.Filter(other.Next().Serves, func(shape tide.Shape) bool { return shape != rest.Shape }))
 			}
 		}
 		if c.Reached(rest.Until) {
@@ -74,7 +74,7 @@ func reclaimedInVain(c *state.Cluster, pod *tide.Pod, nodes []*state.Node) []*st
 			missed = append(missed, n)
 		}
 	}
-	return state.Filter(missed, func(n *state.Node) bool { return !boundSince(c, shape, n.Record.Since) })
+	return tide.Filter(missed, func(n *state.Node) bool { return !boundSince(c, shape, n.Record.Since) })
 }
 
 // shapeRest returns the latest rest of a shape with its node, unless such a pod has been given a node since.

@@ -12,7 +12,7 @@ import (
 
 // StuckNodes returns the stuck reclaims that stood in for another, or those that did not.
 func StuckNodes(c *state.Cluster, nodes []*state.Node, fallback bool) []*state.Node {
-	return state.Filter(nodes, func(n *state.Node) bool {
+	return tide.Filter(nodes, func(n *state.Node) bool {
 		return n.Pool != nil && n.Usable && n.State() == tide.Reclaiming && n.Next().Fallback == fallback && !c.ComingBack(n)
 	})
 }
@@ -26,7 +26,7 @@ func waitedFor(pod *tide.Pod, n *state.Node) bool {
 func giveUpOnStuckFallbacks(c *state.Cluster, waiting []*state.PodSet) []plan.Decision {
 	var decisions []plan.Decision
 	for _, n := range StuckNodes(c, c.Nodes, true) {
-		older := state.PodSetsOf(state.Filter(state.PodsOf(waiting), func(pod *tide.Pod) bool { return waitedFor(pod, n) }),
+		older := state.PodSetsOf(tide.Filter(state.PodsOf(waiting), func(pod *tide.Pod) bool { return waitedFor(pod, n) }),
 			c.Unit)
 		c.Fork()
 		c.SetView(n, c.Reclaimed(n))

@@ -2,6 +2,7 @@ package state
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -35,13 +36,15 @@ type Cluster struct {
 	// Unit is the size against which the pods of any pool are ranked.
 	Unit tide.Resources
 
-	services  *ServiceIndex
-	Budgets   *BudgetIndex
-	podGroups *PodGroupIndex
-	daemons   *DaemonIndex
-	hostnames map[string]*Node
-	heights   []float64
-	batchJobs map[types.UID]*batchv1.Job
+	Budgets *BudgetIndex
+	// These indexes are built when a plan first needs them.
+	Services  func() *ServiceIndex
+	PodGroups func() *PodGroupIndex
+	Daemons   func() *DaemonIndex
+	batchJobs func() map[types.UID]*batchv1.Job
+	hostnames func() map[string]*Node
+	heights   func() []float64
+
 	// StartedReplacements counts, by namespace, the pods that the plan has begun to replace first.
 	StartedReplacements map[string]int
 
@@ -60,6 +63,8 @@ func NewCluster(s *plan.Snapshot, trial plan.Trial, now time.Time) *Cluster {
 		StartedReplacements: map[string]int{},
 		NextDeferred:        sets.New[string](),
 	}
+	c.Services, c.PodGroups, c.Daemons = lazy(c, indexServices), lazy(c, indexPodGroups), lazy(c, indexDaemons)
+	c.hostnames, c.heights, c.batchJobs = lazy(c, indexHostnames), lazy(c, measureHeights), sync.OnceValue(s.Workloads.JobsByUID)
 	for _, spec := range s.Pools {
 		c.Pools = append(c.Pools, &Pool{Pool: spec})
 	}
@@ -83,6 +88,10 @@ func NewCluster(s *plan.Snapshot, trial plan.Trial, now time.Time) *Cluster {
 	}
 	c.Unit = averageSize(members)
 	return c
+}
+
+func lazy[T any](c *Cluster, build func(*Cluster) T) func() T {
+	return sync.OnceValue(func() T { return build(c) })
 }
 
 // Fork starts changes that Commit keeps and Revert takes back. Forks nest.
@@ -244,14 +253,16 @@ func (c *Cluster) PinnedNode(pod *tide.Pod) *Node {
 	if name != "" || hostname == "" {
 		return c.NodeNamed(name)
 	}
-	if c.hostnames == nil {
-		c.hostnames = make(map[string]*Node, len(c.Nodes))
-		for _, n := range c.Nodes {
-			// A dead node may linger beside its successor, under the same hostname.
-			if label := n.Labels[corev1.LabelHostname]; c.hostnames[label] == nil || c.hostnames[label].Down {
-				c.hostnames[label] = n
-			}
+	return c.hostnames()[hostname]
+}
+
+func indexHostnames(c *Cluster) map[string]*Node {
+	nodes := make(map[string]*Node, len(c.Nodes))
+	for _, n := range c.Nodes {
+		// A dead node may linger beside its successor, under the same hostname.
+		if label := n.Labels[corev1.LabelHostname]; nodes[label] == nil || nodes[label].Down {
+			nodes[label] = n
 		}
 	}
-	return c.hostnames[hostname]
+	return nodes
 }

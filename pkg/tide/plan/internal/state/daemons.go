@@ -29,14 +29,6 @@ type LockedOutDaemon struct {
 	Canary *Node
 }
 
-// Daemons builds its index at the first call.
-func (c *Cluster) Daemons() *DaemonIndex {
-	if c.daemons == nil {
-		c.daemons = indexDaemons(c)
-	}
-	return c.daemons
-}
-
 func indexDaemons(c *Cluster) *DaemonIndex {
 	x := &DaemonIndex{Pending: map[string][]*tide.Pod{}, LockedOut: map[*Pool][]LockedOutDaemon{}}
 	for _, pod := range c.Pending {
@@ -70,7 +62,7 @@ func (x *DaemonIndex) canaryOf(c *Cluster, p *Pool, d *workload.Daemon) *Node {
 	if slices.ContainsFunc(c.Nodes, func(n *Node) bool { return x.PodOf(d, n) != nil }) {
 		return nil
 	}
-	members := Filter(p.Members, func(n *Node) bool { return n.Usable && StartsOnlyOnline(d, n) })
+	members := tide.Filter(p.Members, func(n *Node) bool { return n.Usable && StartsOnlyOnline(d, n) })
 	if len(members) == 0 {
 		return nil
 	}

@@ -56,7 +56,7 @@ func (d *Deployment) Size() int { return int(ptr.Deref(d.Spec.Replicas, 1)) }
 // Replacements counts those that have been made for the moving pods, and those that have a node too.
 func (d *Deployment) Replacements() (created, bound int) {
 	surplus := func(own int) int { return min(max(own+len(d.Moving)-d.Size(), 0), len(d.Moving)) }
-	return surplus(len(d.Own)), surplus(len(Filter(d.Own, (*tide.Pod).HasNode)))
+	return surplus(len(d.Own)), surplus(len(tide.Filter(d.Own, (*tide.Pod).HasNode)))
 }
 
 // Progress says how far a moving pod's replacement has come. The oldest move is credited first.
@@ -69,7 +69,7 @@ func (d *Deployment) Progress(pod *tide.Pod) (created, bound bool) {
 // PendingReplacements are not demand: the pods that they stand in for still serve.
 func (d *Deployment) PendingReplacements() []*tide.Pod {
 	created, bound := d.Replacements()
-	return Filter(d.Own, func(pod *tide.Pod) bool { return !pod.HasNode() })[:created-bound]
+	return tide.Filter(d.Own, func(pod *tide.Pod) bool { return !pod.HasNode() })[:created-bound]
 }
 
 // HasReplacement reports whether the pod is moving and its replacement takes room on a node already.

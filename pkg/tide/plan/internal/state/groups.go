@@ -34,14 +34,6 @@ type PodGroupIndex struct {
 	byDriver map[types.UID]*PodGroup
 }
 
-// PodGroups builds its index at the first call.
-func (c *Cluster) PodGroups() *PodGroupIndex {
-	if c.podGroups == nil {
-		c.podGroups = indexPodGroups(c)
-	}
-	return c.podGroups
-}
-
 func indexPodGroups(c *Cluster) *PodGroupIndex {
 	x := &PodGroupIndex{map[tide.Group][]Placement{}, map[tide.Group]*PodGroup{}, map[types.UID]*PodGroup{}}
 	join := func(g *PodGroup, p Placement) *PodGroup {
@@ -67,7 +59,7 @@ func indexPodGroups(c *Cluster) *PodGroupIndex {
 		}
 	}
 	for name, pods := range x.Pods {
-		running := Filter(pods, func(p Placement) bool { return p.Node.Record.State != tide.Reclaiming })
+		running := tide.Filter(pods, func(p Placement) bool { return p.Node.Record.State != tide.Reclaiming })
 		var spare int
 		if name.IsGang() {
 			size := len(pods) + pending[name]
@@ -116,7 +108,7 @@ func (x *PodGroupIndex) BrokenBy(n *Node) []*PodGroup {
 	var broken []*PodGroup
 	all := x.dependingOn(n)
 	for _, g := range all {
-		lost := len(Filter(all, func(other *PodGroup) bool { return other == g }))
+		lost := len(tide.Filter(all, func(other *PodGroup) bool { return other == g }))
 		if !g.Broken && lost > g.spare && !slices.Contains(broken, g) {
 			broken = append(broken, g)
 		}
@@ -155,7 +147,7 @@ func PodsOfGroups(c *Cluster, groups []tide.Group) []Placement {
 	for _, name := range groups {
 		pods = append(pods, c.PodGroups().Pods[name]...)
 	}
-	return Filter(pods, func(p Placement) bool { return p.Node.Managed() })
+	return tide.Filter(pods, func(p Placement) bool { return p.Node.Managed() })
 }
 
 // GangSize is how many live pods of the pod's gang must run together, and whether anything states that.

@@ -7,12 +7,7 @@ import (
 )
 
 // BatchJobOf returns nil for a pod of no Job, and for one whose Job is not known.
-func (c *Cluster) BatchJobOf(pod *tide.Pod) *batchv1.Job {
-	if c.batchJobs == nil {
-		c.batchJobs = c.Workloads.JobsByUID()
-	}
-	return c.batchJobs[pod.Workload]
-}
+func (c *Cluster) BatchJobOf(pod *tide.Pod) *batchv1.Job { return c.batchJobs()[pod.Workload] }
 
 // JobStop says what must be done so that the pod's stop costs its Job nothing.
 func (c *Cluster) JobStop(pod *tide.Pod) tide.JobStop {

@@ -84,7 +84,7 @@ func (n *Node) PodsToMove() []*tide.Pod {
 	if n.Record.State != tide.Lending {
 		return n.OnlinePods
 	}
-	return Filter(n.OnlinePods, func(pod *tide.Pod) bool { return !tide.IsDrainsGuest(pod, n.Record) })
+	return tide.Filter(n.OnlinePods, func(pod *tide.Pod) bool { return !tide.IsDrainsGuest(pod, n.Record) })
 }
 
 // WithoutHelpers takes online pods that are on the node, or placed there. It leaves out the helpers that are its guests

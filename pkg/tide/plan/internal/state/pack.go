@@ -37,7 +37,7 @@ func PodSetsOf(pods []*tide.Pod, unit tide.Resources) []*PodSet {
 
 // Unplaced returns the sets that have pods left.
 func Unplaced(podSets []*PodSet) []*PodSet {
-	return Filter(podSets, func(ps *PodSet) bool { return len(ps.Pods) > 0 })
+	return tide.Filter(podSets, func(ps *PodSet) bool { return len(ps.Pods) > 0 })
 }
 
 // PodsOf returns the pods that the sets have left.
@@ -53,7 +53,7 @@ func PodsOf(podSets []*PodSet) []*tide.Pod {
 func (c *Cluster) Withdraw(podSets []*PodSet, pods []*tide.Pod) {
 	withdrawn := sets.New(pods...)
 	for _, ps := range podSets {
-		Set(c, &ps.Pods, Filter(ps.Pods, func(pod *tide.Pod) bool { return !withdrawn.Has(pod) }))
+		Set(c, &ps.Pods, tide.Filter(ps.Pods, func(pod *tide.Pod) bool { return !withdrawn.Has(pod) }))
 	}
 }
 

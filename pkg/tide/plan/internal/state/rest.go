@@ -31,7 +31,7 @@ const maxRests = 16
 
 // AddRest stores a rest in place of the node's earlier one for the same subject.
 func (c *Cluster) AddRest(n *Node, rest tide.Rest) {
-	others := Filter(n.next.Rests,
+	others := tide.Filter(n.next.Rests,
 		func(other tide.Rest) bool { return other.Service != rest.Service || other.Shape != rest.Shape })
 	c.SetRests(n, append(others[max(0, len(others)+1-maxRests):], rest))
 }

@@ -67,7 +67,7 @@ type Move struct {
 	Old *tide.Pod
 }
 
-// ServiceIndex is built when a plan first needs it, which a plan for a surge does not.
+// ServiceIndex holds the services, and their pods' owners. A plan for a surge does not need it.
 type ServiceIndex struct {
 	*workload.Index
 	byName       map[string]*Service
@@ -76,14 +76,6 @@ type ServiceIndex struct {
 	replacements map[*tide.Pod]*tide.Pod
 	// byNamespace holds every pod, once a quota is full.
 	byNamespace map[string][]*tide.Pod
-}
-
-// Services builds its index at the first call.
-func (c *Cluster) Services() *ServiceIndex {
-	if c.services == nil {
-		c.services = indexServices(c)
-	}
-	return c.services
 }
 
 // ServiceOf takes a pod that has a controller.

@@ -10,22 +10,25 @@ import (
 // LowerFirst orders nodes as services should fill them, and so the last is the first to lend. It follows the pool's order,
 // except that a much emptier node counts as higher: lending that one moves fewer pods, and the order then follows.
 func (c *Cluster) LowerFirst(a, b *Node) int {
-	if c.heights == nil {
-		c.heights = make([]float64, len(c.Nodes))
-		for _, p := range c.Pools {
-			members := make([]*tide.Node, len(p.Members))
-			for i, n := range p.Members {
-				members[i] = n.Node
-			}
-			heights := tide.Heights(p.Order(members))
-			for _, n := range p.Members {
-				c.heights[n.Index] = heights[n.Name]
-			}
+	heights := c.heights()
+	return cmp.Compare(heights[a.Index], heights[b.Index])
+}
+
+func measureHeights(c *Cluster) []float64 {
+	heights := make([]float64, len(c.Nodes))
+	for _, p := range c.Pools {
+		members := make([]*tide.Node, len(p.Members))
+		for i, n := range p.Members {
+			members[i] = n.Node
 		}
-		for _, n := range c.Nodes {
-			const levels = 4
-			c.heights[n.Index] -= math.Floor(levels*n.Fullness()) + float64(min(len(n.OnlinePods), 1))
+		inOrder := tide.Heights(p.Order(members))
+		for _, n := range p.Members {
+			heights[n.Index] = inOrder[n.Name]
 		}
 	}
-	return cmp.Compare(c.heights[a.Index], c.heights[b.Index])
+	for _, n := range c.Nodes {
+		const levels = 4
+		heights[n.Index] -= math.Floor(levels*n.Fullness()) + float64(min(len(n.OnlinePods), 1))
+	}
+	return heights
 }
