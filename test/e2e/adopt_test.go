@@ -62,11 +62,14 @@ func TestADeploymentIsTakenOverAndHandedBack(t *testing.T) {
 	manifest, _, _ := strings.Cut(webInGit, "---")
 	r.WriteFile(inGit, "%s", webInGit)
 	r.WriteFile(deployment, "%s", manifest)
+	// No old pod runs on the reserve. One that left it could make room for a pod just as that subset gives it up.
+	r.Kubectl("taint", "nodes", "-l", v1alpha1.LabelReserve, "later:NoSchedule")
 	r.Kubectl("apply", "-f", inGit)
 	r.Kubectl("set", "image", "deployment/web", "main=v0")
 	r.Kubectl("apply", "-f", inGit) // so it has an earlier revision too
 	r.Kubectl("rollout", "status", "deployment/web")
 	r.AwaitPods("web", rig.ByImage, counts{"v1": 8})
+	r.Kubectl("taint", "nodes", "-l", v1alpha1.LabelReserve, "later-")
 	r.Protect("web", 7)
 	web, united := r.Follow("web"), converted(r, manifest, "--adopt")
 
