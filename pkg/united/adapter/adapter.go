@@ -50,23 +50,25 @@ type Pace struct {
 	Recreate bool
 }
 
-// Status is a workload's state.
+// Status is a workload's state. The fields with a JSON name are read from its status as they are.
 type Status struct {
 	// Desired is spec.replicas.
-	Desired                    int
-	Replicas, Ready, Available int
+	Desired   int `json:"-"`
+	Replicas  int `json:"replicas"`
+	Ready     int `json:"readyReplicas"`
+	Available int `json:"availableReplicas"`
 	// Updated counts the pods of its present template, which carry UpdateRevision in their
 	// controller-revision-hash label. UpdatedReady is nil for a kind that does not count those.
-	Updated        int
-	UpdatedReady   *int
-	UpdateRevision string
+	Updated        int    `json:"updatedReplicas"`
+	UpdatedReady   *int   `json:"updatedReadyReplicas"`
+	UpdateRevision string `json:"updateRevision"`
 	// Partition is how many pods it keeps from that template. It makes those on CurrentRevision.
-	Partition       int
-	CurrentRevision string
+	Partition       int    `json:"-"`
+	CurrentRevision string `json:"currentRevision"`
 	// Observed is true if the counts describe the object's latest spec.
-	Observed bool
+	Observed bool `json:"-"`
 	// Failure is why it cannot make or update pods, or nil.
-	Failure *metav1.Condition
+	Failure *metav1.Condition `json:"-"`
 }
 
 var registry = []Adapter{advancedStatefulSet{}, cloneSet{}, deployment{}, statefulSet{}}
@@ -112,24 +114,15 @@ func Decode[T any](obj *unstructured.Unstructured, into *T, path ...string) erro
 // observe reads the status fields that all kinds share. The named conditions are failures when true.
 func observe(obj *unstructured.Unstructured, failures ...string) Status {
 	var status struct {
-		ObservedGeneration   int64              `json:"observedGeneration"`
-		Replicas             int                `json:"replicas"`
-		ReadyReplicas        int                `json:"readyReplicas"`
-		AvailableReplicas    int                `json:"availableReplicas"`
-		UpdatedReplicas      int                `json:"updatedReplicas"`
-		UpdatedReadyReplicas *int               `json:"updatedReadyReplicas"`
-		UpdateRevision       string             `json:"updateRevision"`
-		CurrentRevision      string             `json:"currentRevision"`
-		Conditions           []metav1.Condition `json:"conditions"`
+		ObservedGeneration int64 `json:"observedGeneration"`
+		Status             `json:",inline"`
+		Conditions         []metav1.Condition `json:"conditions"`
 	}
 	_ = Decode(obj, &status, "status") // one that cannot be read counts as empty
-	s := Status{
-		Desired: number(obj, "spec", "replicas"), Observed: status.ObservedGeneration >= obj.GetGeneration(),
-		Replicas: status.Replicas, Ready: status.ReadyReplicas, Available: status.AvailableReplicas,
-		Updated: status.UpdatedReplicas, UpdatedReady: status.UpdatedReadyReplicas, UpdateRevision: status.UpdateRevision,
-		CurrentRevision: status.CurrentRevision,
-		Partition:       max(number(obj, ordinalPartition...), number(obj, "spec", "updateStrategy", "partition")),
-	}
+	s := status.Status
+	s.Desired = number(obj, "spec", "replicas")
+	s.Partition = max(number(obj, ordinalPartition...), number(obj, "spec", "updateStrategy", "partition"))
+	s.Observed = status.ObservedGeneration >= obj.GetGeneration()
 	for _, c := range status.Conditions {
 		if c.Status == metav1.ConditionTrue && slices.Contains(failures, c.Type) {
 			s.Failure = &c
