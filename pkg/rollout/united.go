@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -30,15 +31,14 @@ type United struct {
 // RevisionNames returns those that Grant and View may look at.
 func (u *United) RevisionNames() []string {
 	s := &u.Rollout.Status
-	names := []string{u.target(), s.LastTargetRevision, s.LastSourceRevision}
+	names := sets.New(u.target(), s.LastTargetRevision, s.LastSourceRevision)
 	if OrderOf(u.Rollout) == nil {
-		names = append(names, u.sources()...)
+		names.Insert(u.sources()...)
 	}
 	if grant, _ := united.GrantOf(u.UnitedDeployment); grant != nil {
-		names = append(names, grant.Revision)
+		names.Insert(grant.Revision)
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	return sets.List(names.Delete(""))
 }
 
 func (u *United) target() string {

@@ -123,8 +123,7 @@ func (p *planner) takeOver() {
 
 // inRelease is true while a Deployment has pods of two revisions. It would grow one as soon as the other was taken.
 func inRelease(replicaSets []*appsv1.ReplicaSet) bool {
-	isEmpty := func(rs *appsv1.ReplicaSet) bool { return sizeOf(rs) == 0 }
-	return len(slices.DeleteFunc(slices.Clone(replicaSets), isEmpty)) > 1
+	return len(tide.Filter(replicaSets, func(rs *appsv1.ReplicaSet) bool { return sizeOf(rs) > 0 })) > 1
 }
 
 func (p *planner) takesRoom(pod *corev1.Pod) bool {
@@ -178,11 +177,11 @@ func (p *planner) reportAdoption(status *v1alpha1.UnitedDeploymentStatus) {
 	set := func(done bool, reason, format string, args ...any) {
 		p.set(&status.Conditions, Condition(v1alpha1.UnitedAdopted, done, reason, fmt.Sprintf(format, args...)))
 	}
-	taken := func(rs *appsv1.ReplicaSet) bool { return !metav1.IsControlledBy(rs, old.Deployment) }
+	theirs := func(rs *appsv1.ReplicaSet) bool { return metav1.IsControlledBy(rs, old.Deployment) }
 	switch d := old.Deployment; {
 	case d != nil && WhyNotAdoptable(p.UnitedDeployment, d) != "":
 		set(false, "NotAdoptable", "Deployment %s is left alone, because %s", name, WhyNotAdoptable(p.UnitedDeployment, d))
-	case d != nil && inRelease(slices.DeleteFunc(slices.Clone(old.ReplicaSets), taken)):
+	case d != nil && inRelease(tide.Filter(old.ReplicaSets, theirs)):
 		set(false, "WaitingForRelease", "Deployment %s has pods of two revisions. Let its release end, or undo it", name)
 	case len(old.ReplicaSets) > 0:
 		set(false, "Adopting", "%d old pods are kept until their replacements are ready", old.replicas())

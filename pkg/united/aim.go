@@ -42,7 +42,7 @@ func (p *planner) childName(s *subset, rev *Revision) string {
 
 // splits reports whether the subset's pods are divided between two revisions, or may be.
 func (p *planner) splits(s *subset) bool {
-	return p.stable == nil || !p.stable.SamePods(p.target, s.name) && (p.grant == nil || p.stable.knows(s.name))
+	return p.stable == nil || !p.stable.SamePods(p.target, s.name) && (p.grant == nil || p.stable.Knows(s.name))
 }
 
 // aim divides a subset's allocation among revisions.
@@ -54,7 +54,7 @@ func (p *planner) aim(s *subset) error {
 	if _, err := Render(p.UnitedDeployment, s.spec, p.Revisions[p.Newest], adapter.Settings{}); err != nil {
 		return err
 	}
-	if p.grant != nil && !p.target.knows(s.name) {
+	if p.grant != nil && !p.target.Knows(s.name) {
 		return nil // its pods are being taken back
 	}
 	target := p.slotFor(s, p.target)

@@ -6,12 +6,12 @@ package united
 
 // coverable reports whether the subset may run more stable pods than its share.
 func (p *planner) coverable(s *subset) bool {
-	return p.grant != nil && p.stable != nil && p.stable.knows(s.name) && !p.noSurge(s)
+	return p.grant != nil && p.stable != nil && p.stable.Knows(s.name) && !p.noSurge(s)
 }
 
 // ungranted counts the serving canaries that the grant no longer allows.
 func (p *planner) ungranted(s *subset) int {
-	if p.grant == nil || p.stable == nil || p.target.Kind.InPlace() || !p.splits(s) && p.stable.knows(s.name) {
+	if p.grant == nil || p.stable == nil || p.target.Kind.InPlace() || !p.splits(s) && p.stable.Knows(s.name) {
 		return 0
 	}
 	return s.count(func(sl *slot) int {

@@ -75,7 +75,7 @@ func (p *planner) withhold() {
 	}
 	var hosts, added []*subset
 	for _, s := range p.subsets {
-		if s.spec == nil || p.stable.knows(s.name) {
+		if s.spec == nil || p.stable.Knows(s.name) {
 			hosts = append(hosts, s)
 		} else {
 			added = append(added, s)
@@ -84,9 +84,9 @@ func (p *planner) withhold() {
 	var withheld int
 	for _, s := range added {
 		s.allocated = min(s.allocated, p.granted(s))
-		if !p.target.knows(s.name) {
+		if !p.target.Knows(s.name) {
 			s.allocated = 0
-		} else if adapter.OrderOf(p.target.Kind, p.target.Template).Ordered {
+		} else if adapter.OrdinalsOf(p.target.Kind, p.target.Template).Ordered {
 			s.allocated = min(s.allocated, max(s.serving()+1, len(s.pods))) // it makes no pod behind one that is not ready
 		}
 		withheld += s.planned - s.allocated

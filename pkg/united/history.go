@@ -118,7 +118,7 @@ func (h History) podRevisionFor(in Input, stored *appsv1.ControllerRevision, s *
 		if err != nil {
 			continue
 		}
-		entry, ok := rev.InSubset(s.Name)
+		entry, ok := rev.subsets[s.Name]
 		if ok && samePatch(entry.Patch, s.Patch) && rev.podsHash(s.Patch) == want {
 			labels = append(labels, entry.PodRevision)
 		}

@@ -68,7 +68,7 @@ func (p *planner) divideInPlace(s *subset, sl *slot) division {
 			manual.template = p.stable
 		}
 		return manual
-	case p.grant != nil && !p.stable.knows(s.name) && sl.child != nil && sl.next > s.allocated:
+	case p.grant != nil && !p.stable.Knows(s.name) && sl.child != nil && sl.next > s.allocated:
 		// A subset that the release adds has no source to hold pods on, so it keeps its template until they have gone.
 		return division{template: cmp.Or(p.Revisions[sl.child.Revision], p.target)}
 	case p.grant == nil || !p.splits(s):
@@ -82,11 +82,11 @@ func (p *planner) divideInPlace(s *subset, sl *slot) division {
 	if c == nil || granted == 0 || c.Revision == source && !c.Observed && c.CurrentRevision == "" {
 		return division{template: p.stable}
 	}
-	ch := inPlaceChild{Child: c, order: adapter.OrderOf(c.Kind, c.Object), replicas: sl.next, granted: granted}
-	ch.pods = c.controlled(s.pods)
+	ordinals := adapter.OrdinalsOf(c.Kind, c.Object)
+	ch := inPlaceChild{ordinals: ordinals, pods: c.controlled(s.pods), replicas: sl.next, granted: granted}
 	_, fallback, _ := strings.Cut(fallbackNote(c, s.pods), "=")
 	switch fallback = cmp.Or(fallback, source); {
-	case ch.order.OnDelete:
+	case ordinals.OnDelete:
 		return ch.onDelete(p.stable, p.target)
 	case fallback == source:
 		return ch.forward(p.stable, p.target)
@@ -100,24 +100,22 @@ func (p *planner) divideInPlace(s *subset, sl *slot) division {
 }
 
 func (c *Child) controlled(pods []*corev1.Pod) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(p *corev1.Pod) bool { return !metav1.IsControlledBy(p, c.Object) })
+	return tide.Filter(pods, func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, c.Object) })
 }
 
 // inPlaceChild is a child that is to have so many replicas, of which granted run the target.
 type inPlaceChild struct {
-	*Child
-	order             adapter.Order
+	ordinals          adapter.Ordinals
 	pods              []*corev1.Pod
 	replicas, granted int
 }
 
 // podsWhere returns the pods that match, those that are not ready first, and then by position.
 func (c inPlaceChild) podsWhere(match func(pod *corev1.Pod, position int) bool) []*corev1.Pod {
-	pods := slices.DeleteFunc(slices.Clone(c.pods),
-		func(pod *corev1.Pod) bool { return !match(pod, c.order.Position(pod)) })
+	pods := tide.Filter(c.pods, func(pod *corev1.Pod) bool { return match(pod, c.ordinals.Position(pod)) })
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		ready := func(pod *corev1.Pod) int { return map[bool]int{true: 1}[tide.Ready(pod)] }
-		return cmp.Or(ready(a)-ready(b), c.order.Position(a)-c.order.Position(b), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(ready(a)-ready(b), c.ordinals.Position(a)-c.ordinals.Position(b), cmp.Compare(a.Name, b.Name))
 	})
 	return pods
 }
@@ -126,9 +124,9 @@ func (c inPlaceChild) podsWhere(match func(pod *corev1.Pod, position int) bool) 
 func (c inPlaceChild) resizing() (growing, shrinking bool) {
 	last := -1
 	for _, pod := range c.pods {
-		last = max(last, c.order.Position(pod))
+		last = max(last, c.ordinals.Position(pod))
 	}
-	ordered := c.order.Positional && c.order.Ordered
+	ordered := c.ordinals.Positional && c.ordinals.Ordered
 	return ordered && last < c.replicas-1, ordered && last >= c.replicas
 }
 
@@ -140,7 +138,7 @@ func (c inPlaceChild) forward(source, target *Revision) division {
 	outside := func(pod *corev1.Pod, position int) bool {
 		return below(pod, position) || target.Runs(pod) && position >= c.replicas
 	}
-	for c.order.Positional && d.partition < c.replicas && len(c.podsWhere(outside))+c.replicas-d.partition > c.granted {
+	for c.ordinals.Positional && d.partition < c.replicas && len(c.podsWhere(outside))+c.replicas-d.partition > c.granted {
 		d.partition++
 	}
 	// Only the last pod can be unready without holding up another.
@@ -152,7 +150,7 @@ func (c inPlaceChild) forward(source, target *Revision) division {
 	}
 
 	early := c.podsWhere(func(pod *corev1.Pod, position int) bool {
-		return below(pod, position) || !c.order.Positional && target.Runs(pod)
+		return below(pod, position) || !c.ordinals.Positional && target.Runs(pod)
 	})
 	for i, pod := range early {
 		if i < len(early)-c.granted || (growing || shrinking) && !tide.Ready(pod) {
@@ -179,7 +177,7 @@ func (c inPlaceChild) reversed(source, target *Revision) division {
 		}
 	}
 	d.strays = c.podsWhere(func(pod *corev1.Pod, position int) bool { return !target.Runs(pod) && position < d.partition })
-	if !c.order.Positional {
+	if !c.ordinals.Positional {
 		d.strays = d.strays[:max(0, len(d.strays)-(c.replicas-c.granted))]
 	}
 	return d

@@ -119,7 +119,7 @@ func place(child *unstructured.Unstructured, s *v1alpha1.Subset) error {
 	if err != nil {
 		return fmt.Errorf("nodeSelectorTerm: %w", err)
 	}
-	placed := corev1.PodSpec{Tolerations: append(spec.Tolerations, s.Tolerations...)}
+	placed := podPlacement{Tolerations: append(spec.Tolerations, s.Tolerations...)}
 	if selector != nil {
 		terms := []corev1.NodeSelectorTerm{{}}
 		if a := spec.Affinity; a != nil && a.NodeAffinity != nil &&
@@ -134,7 +134,7 @@ func place(child *unstructured.Unstructured, s *v1alpha1.Subset) error {
 			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms},
 		}}
 	}
-	raw, err := json.Marshal(map[string]podPlacement{"spec": {placed.Affinity, placed.Tolerations}})
+	raw, err := json.Marshal(map[string]podPlacement{"spec": placed})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/united/adapter"
 )
 
@@ -84,8 +85,7 @@ func (s *subset) lingering() int {
 	lingering := len(s.pods) + len(s.stoppingPods)
 	for _, sl := range s.slots {
 		if sl.child != nil {
-			others := slices.DeleteFunc(slices.Clone(s.pods), sl.child.hasTemplateOf)
-			lingering -= min(len(s.pods)-len(others), sl.have)
+			lingering -= min(len(tide.Filter(s.pods, sl.child.hasTemplateOf)), sl.have)
 		}
 	}
 	return lingering
@@ -120,8 +120,8 @@ func (p *planner) standIn() {
 		need = min(running, need+short)
 	}
 
-	hosts := slices.DeleteFunc(slices.Clone(p.subsets),
-		func(s *subset) bool { return s.spec == nil || p.grant != nil && !p.stable.knows(s.name) })
+	hosts := tide.Filter(p.subsets,
+		func(s *subset) bool { return s.spec != nil && (p.grant == nil || p.stable.Knows(s.name)) })
 	extra := func(s *subset) int { return max(0, s.serving()-s.allocated-s.held) }
 	for _, s := range hosts {
 		s.standIns = min(int(before[s.name]), extra(s), need)

@@ -39,16 +39,9 @@ type SubsetRevision struct {
 	PodRevision string `json:"podRevision"`
 }
 
-// InSubset returns what the revision has stored for a subset.
-func (r *Revision) InSubset(name string) (SubsetRevision, bool) {
-	stored, ok := r.subsets[name]
-	return stored, ok
-}
-
 // PodRevision is the revision label of the revision's pods in a subset.
 func (r *Revision) PodRevision(subset string) string {
-	stored, _ := r.InSubset(subset)
-	return cmp.Or(stored.PodRevision, r.Name)
+	return cmp.Or(r.subsets[subset].PodRevision, r.Name)
 }
 
 // Runs reports whether the pod is one of the revision's.
@@ -61,15 +54,15 @@ func (r *Revision) SamePods(other *Revision, subset string) bool {
 	return r.PodRevision(subset) == other.PodRevision(subset)
 }
 
-// knows is false for a subset that came later, with a patch that the revision has never run.
-func (r *Revision) knows(subset string) bool {
-	_, ok := r.InSubset(subset)
+// Knows is false for a subset that came later, with a patch that the revision has never run.
+func (r *Revision) Knows(subset string) bool {
+	_, ok := r.subsets[subset]
 	return ok || r.subsets == nil
 }
 
 // subset returns the subset with the patch that it has in this revision.
 func (r *Revision) subset(s *v1alpha1.Subset) *v1alpha1.Subset {
-	stored, ok := r.InSubset(s.Name)
+	stored, ok := r.subsets[s.Name]
 	if !ok {
 		return s
 	}

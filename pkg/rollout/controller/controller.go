@@ -30,6 +30,7 @@ import (
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/rollout"
 	"tidegate.dev/tidegate/pkg/rollout/gate"
+	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/united/podindex"
 )
 
@@ -92,18 +93,14 @@ func Setup(
 }
 
 // rolloutsOf returns the Rollouts that name a component. They must not be changed.
-func (r *reconciler) rolloutsOf(ctx context.Context, component client.ObjectKey) (rollouts []*v1alpha1.Rollout) {
+func (r *reconciler) rolloutsOf(ctx context.Context, component client.ObjectKey) []*v1alpha1.Rollout {
 	var list v1alpha1.RolloutList
 	err := r.client.List(ctx, &list, client.InNamespace(component.Namespace), client.UnsafeDisableDeepCopy)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Listing Rollouts")
 	}
-	for i := range list.Items {
-		if list.Items[i].Spec.ComponentName == component.Name {
-			rollouts = append(rollouts, &list.Items[i])
-		}
-	}
-	return rollouts
+	namesIt := func(ro *v1alpha1.Rollout) bool { return ro.Spec.ComponentName == component.Name }
+	return tide.Filter(tide.Pointers(list.Items), namesIt)
 }
 
 func (r *reconciler) requestsFor(ctx context.Context, ud client.ObjectKey) (requests []reconcile.Request) {

@@ -115,7 +115,7 @@ func (c *child) syncCloneSet(replicas, partition int) {
 }
 
 func (c *child) syncStatefulSet(replicas, partition int) {
-	order := adapter.OrderOf(c.kind, c.object)
+	order := adapter.OrdinalsOf(c.kind, c.object)
 	at := func(position int) *corev1.Pod {
 		pods := where(c.ownPods(), func(pod *corev1.Pod) bool { return order.Position(pod) == position })
 		return append(pods, nil)[0]

@@ -36,7 +36,7 @@ func (w *world) podsIn(subset string) []*corev1.Pod {
 // imageIn is what a revision runs in a subset, or "".
 func (w *world) imageIn(revision string, s *v1alpha1.Subset) string {
 	rev := w.revisions()[revision]
-	if _, known := rev.InSubset(s.Name); !known {
+	if !rev.Knows(s.Name) {
 		return ""
 	}
 	key := placedRevision{s.Name, revision}

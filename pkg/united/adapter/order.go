@@ -13,8 +13,8 @@ import (
 	"tidegate.dev/tidegate/pkg/tide"
 )
 
-// Order is how a workload lines up its pods. The zero Order is not at all.
-type Order struct {
+// Ordinals is how a workload lines up its pods. The zero value is not at all.
+type Ordinals struct {
 	// Positional is true if the partition is a position among the pods. Otherwise it is only their count.
 	Positional bool
 	// Ordered is true if it makes and removes a pod only while those before it are ready.
@@ -25,24 +25,24 @@ type Order struct {
 	start int
 }
 
-// OrderOf reads an object's order.
-func OrderOf(kind Adapter, obj *unstructured.Unstructured) Order {
+// OrdinalsOf reads how an object lines up its pods.
+func OrdinalsOf(kind Adapter, obj *unstructured.Unstructured) Ordinals {
 	if kind.Kind().Kind != "StatefulSet" {
-		return Order{}
+		return Ordinals{}
 	}
 	policy, _, _ := unstructured.NestedString(obj.Object, "spec", "podManagementPolicy")
 	// These two are OpenKruise's.
 	reserved, _, _ := unstructured.NestedSlice(obj.Object, "spec", "reserveOrdinals")
 	_, unordered, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "updateStrategy", "rollingUpdate",
 		"unorderedUpdate")
-	return Order{
+	return Ordinals{
 		Positional: len(reserved) == 0 && !unordered, Ordered: policy != string(appsv1.ParallelPodManagement),
 		OnDelete: onDelete(obj), start: number(obj, "spec", "ordinals", "start"),
 	}
 }
 
 // Position counts from 0. Where the order is not positional, it is -1, which is below every partition.
-func (o Order) Position(pod *corev1.Pod) int {
+func (o Ordinals) Position(pod *corev1.Pod) int {
 	if !o.Positional {
 		return -1
 	}

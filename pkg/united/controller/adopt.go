@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/united"
 	"tidegate.dev/tidegate/pkg/united/adapter"
 )
@@ -60,11 +61,9 @@ func (r *reconciler) predecessor(ud *v1alpha1.UnitedDeployment) (old united.Pred
 	old.Deployment, _ = apps.Deployments().Lister().Deployments(ud.Namespace).Get(ud.Spec.AdoptDeployment)
 	adoptable := old.Deployment != nil && united.WhyNotAdoptable(ud, old.Deployment) == ""
 	replicaSets, _ := apps.ReplicaSets().Lister().ReplicaSets(ud.Namespace).List(labels.Everything())
-	for _, rs := range replicaSets {
-		if metav1.IsControlledBy(rs, ud) || adoptable && metav1.IsControlledBy(rs, old.Deployment) {
-			old.ReplicaSets = append(old.ReplicaSets, rs)
-		}
-	}
+	old.ReplicaSets = tide.Filter(replicaSets, func(rs *appsv1.ReplicaSet) bool {
+		return metav1.IsControlledBy(rs, ud) || adoptable && metav1.IsControlledBy(rs, old.Deployment)
+	})
 	slices.SortFunc(old.ReplicaSets, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(a.Name, b.Name) })
 	if selector, err := metav1.LabelSelectorAsSelector(ud.Spec.Selector); err == nil && len(old.ReplicaSets) > 0 {
 		old.Pods, _ = r.factory.Core().V1().Pods().Lister().Pods(ud.Namespace).List(selector)
