@@ -7,6 +7,7 @@ package gang
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -106,11 +107,7 @@ func (pl *Plugin) members(gang string) members {
 // activate moves a gang's pending pods to the front of the queue.
 func (pl *Plugin) activate(gang string) {
 	pending := pl.members(gang).pending
-	for uid, pod := range pending {
-		if pl.turns.isReserved(gang, pod.UID) {
-			delete(pending, uid)
-		}
-	}
+	maps.DeleteFunc(pending, func(_ string, pod *corev1.Pod) bool { return pl.turns.isReserved(gang, pod.UID) })
 	if len(pending) > 0 {
 		pl.handle.Activate(pl.logger, pending)
 	}

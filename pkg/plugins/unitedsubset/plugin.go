@@ -72,16 +72,16 @@ func New(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, 
 			handle.Activate(klog.FromContext(ctx), pending)
 		}
 	}
-	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		UpdateFunc: func(before, after any) {
-			if old, ud, err := schedutil.As[*v1alpha1.UnitedDeployment](before, after); err == nil &&
-				old.Generation != ud.Generation {
+	typed := cache.NewTypedSharedIndexInformer[*v1alpha1.UnitedDeployment](informer)
+	if _, err := typed.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*v1alpha1.UnitedDeployment]{
+		UpdateFunc: func(old, ud *v1alpha1.UnitedDeployment) {
+			if old.Generation != ud.Generation {
 				wake(ud)
 			}
 		},
-		DeleteFunc: func(obj any) {
-			if old, _, err := schedutil.As[*v1alpha1.UnitedDeployment](obj, nil); err == nil {
-				wake(old)
+		DeleteFunc: func(deleted cache.DeletedObject[*v1alpha1.UnitedDeployment]) {
+			if deleted.OptionalObj != nil {
+				wake(deleted.OptionalObj)
 			}
 		},
 	}); err != nil {

@@ -59,19 +59,19 @@ type View struct {
 // NewView calls changed, if it is not nil, after each edit of a spec.
 func NewView(informer cache.SharedIndexInformer, changed func()) (*View, error) {
 	v := &View{informer: informer}
-	refresh := func(any) {
+	refresh := func() {
 		v.pools.Store(new(v.resolve()))
 		if changed != nil {
 			changed()
 		}
 	}
-
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: refresh, DeleteFunc: refresh,
-		UpdateFunc: func(before, after any) {
-			old, _ := before.(*v1alpha1.TideNodePool)
-			if pool, _ := after.(*v1alpha1.TideNodePool); old.Generation != pool.Generation || old.UID != pool.UID {
-				refresh(nil)
+	typed := cache.NewTypedSharedIndexInformer[*v1alpha1.TideNodePool](informer)
+	_, err := typed.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*v1alpha1.TideNodePool]{
+		AddFunc:    func(*v1alpha1.TideNodePool) { refresh() },
+		DeleteFunc: func(cache.DeletedObject[*v1alpha1.TideNodePool]) { refresh() },
+		UpdateFunc: func(old, pool *v1alpha1.TideNodePool) {
+			if old.Generation != pool.Generation || old.UID != pool.UID {
+				refresh()
 			} else if !equality.Semantic.DeepEqual(old.Status, pool.Status) {
 				v.pools.Store(new(v.resolve()))
 			}

@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
@@ -32,14 +32,13 @@ const (
 
 // Start watches an informer's pods until the context ends. It does nothing if it has been started on them before.
 func Start(
-	ctx context.Context, clientset kubernetes.Interface, pods cache.SharedIndexInformer, pools func() tide.Pools,
+	ctx context.Context, clientset kubernetes.Interface, pods coreinformers.PodIndexInformer, pools func() tide.Pools,
 ) error {
 	if pods.GetIndexer().GetIndexers()[index] != nil {
 		return nil
 	}
-	err := pods.AddIndexers(cache.Indexers{index: func(obj any) ([]string, error) {
-		if pod, ok := obj.(*corev1.Pod); ok && pod.DeletionTimestamp == nil &&
-			(tide.Gated(pod) || tide.Untracked(pod) || tide.MovingFrom(pod) != "") {
+	err := pods.AddTypedIndexers(coreinformers.PodIndexers{index: func(pod *corev1.Pod) ([]string, error) {
+		if pod.DeletionTimestamp == nil && (tide.Gated(pod) || tide.Untracked(pod) || tide.MovingFrom(pod) != "") {
 			return []string{index}, nil
 		}
 		return nil, nil
@@ -49,9 +48,9 @@ func Start(
 	}
 	api := act.Client{Clientset: clientset}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		unsettled, _ := pods.GetIndexer().ByIndex(index, index) // the index exists
+		unsettled, _ := pods.GetTypedIndexer().ByTypedIndex(index, index) // the index exists
 		workqueue.ParallelizeUntil(ctx, parallelWrites, len(unsettled), func(i int) {
-			pod, _ := unsettled[i].(*corev1.Pod)
+			pod := unsettled[i]
 			err := Settle(ctx, api, pod, pools(), time.Now())
 			if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 				klog.FromContext(ctx).Error(err, "Settling a pod in the controller's place", "pod", klog.KObj(pod))
