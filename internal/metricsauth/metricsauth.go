@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -91,11 +90,7 @@ func (g *guard) review(ctx context.Context, token string) (code int, err error) 
 }
 
 func (g *guard) post(ctx context.Context, path string, review runtime.Object) error {
-	body, err := json.Marshal(review)
-	if err != nil {
-		return err
-	}
-	return g.api.Post().AbsPath(path).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Into(review)
+	return g.api.Post().AbsPath(path).Body(review).Do(ctx).Into(review)
 }
 
 // SelfSigned returns a server's TLS settings, with a certificate that exists only in memory.

@@ -34,24 +34,23 @@ func ReadConfig(path string) (Config, error) {
 		return config, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	switch {
-	case err != nil:
-	case len(data) > maxConfigBytes:
-		err = errors.New("it is larger than 64 KiB")
-	default:
-		err = yaml.UnmarshalStrict(data, &config)
-		if err == nil {
-			err = config.validate()
-		}
-	}
-	if err != nil {
+	if err := config.read(file); err != nil {
 		return config, fmt.Errorf("%s: %w", path, err)
 	}
 	return config, nil
 }
 
-func (c Config) validate() error {
+func (c *Config) read(file io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxConfigBytes {
+		return errors.New("it is larger than 64 KiB")
+	}
+	if err := yaml.UnmarshalStrict(data, c); err != nil {
+		return err
+	}
 	if d := c.SampleInterval.Duration; d < minInterval || d > 5*time.Second {
 		return fmt.Errorf("sampleInterval is %s, and must be from %s to 5s", d, minInterval)
 	}
