@@ -35,7 +35,7 @@ func (e *exam) hidesNewNodes() bool {
 	return (reserve > 0 || pinned) && !strings.HasPrefix(e.pool.EvictOnline.Key, statusTaintPrefix)
 }
 
-const hidesNewNodes = "Some nodes stay lent whatever the load. If Cluster Autoscaler takes one for its template, it buys no node for a service."
+const newNodesHidden = "Some nodes stay lent whatever the load. If Cluster Autoscaler takes one for its template, it buys no node for a service."
 
 func (e *exam) clusterAutoscaler() Finding {
 	return Finding{
@@ -43,7 +43,7 @@ func (e *exam) clusterAutoscaler() Finding {
 		Objects: e.autoscalersWith(func(line string) bool {
 			return e.hidesNewNodes() && lacksAny(line, e.pool.EvictOnline.Key, e.pool.EvictOffline.Key)
 		}),
-		Problem: hidesNewNodes,
+		Problem: newNodesHidden,
 		Fix:     fmt.Sprintf("Give it --status-taint=%s --status-taint=%s.", e.pool.EvictOnline.Key, e.pool.EvictOffline.Key),
 	}
 }
@@ -52,7 +52,7 @@ func (e *exam) clusterAutoscaler() Finding {
 func (e *exam) managedAutoscaler() Finding {
 	f := Finding{
 		Check:   "ManagedAutoscaler",
-		Problem: hidesNewNodes,
+		Problem: newNodesHidden,
 		Fix: "If its node pool is autoscaled, keep no offline reserve or pin there. Or give the pool taint keys that begin with " +
 			statusTaintPrefix + ", and have its batch pods tolerate those.",
 	}

@@ -47,11 +47,7 @@ func Examine(c *Cluster) []Finding {
 	findings := append([]Finding{}, c.Vitals.findings()...)
 	for _, pool := range c.Pools {
 		e := &exam{Cluster: c, pool: pool, owners: workload.NewIndex(c.Workloads)}
-		for _, node := range c.Nodes {
-			if c.Pools.Owner(node.Node) == pool {
-				e.nodes = append(e.nodes, node)
-			}
-		}
+		e.nodes = tide.Filter(c.Nodes, func(node *tide.Node) bool { return c.Pools.Owner(node.Node) == pool })
 		for _, check := range []func() Finding{
 			e.latePods, e.spec, e.passedWindows, e.overlaps, e.agents, e.tolerations, e.steering,
 			e.checkpoints, e.runTimes, e.spreads, e.denials, e.clusterAutoscaler, e.managedAutoscaler, e.balancing, e.autoscaledLabels,

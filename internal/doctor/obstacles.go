@@ -31,8 +31,8 @@ func (e *exam) heldNodes() []Finding {
 	var findings []Finding
 	obstacles := planner.Obstacles(&e.Snapshot, e.Now)
 	for _, reason := range slices.Sorted(maps.Keys(nodes)) {
-		pods := slices.DeleteFunc(slices.Clone(obstacles), func(d plan.Decision) bool {
-			return d.Reason != reason || !nodes[reason].Has(d.Node.Name)
+		pods := tide.Filter(obstacles, func(d plan.Decision) bool {
+			return d.Reason == reason && nodes[reason].Has(d.Node.Name)
 		})
 		for _, advice := range assess.Advise(&e.Snapshot, pods) {
 			findings = append(findings, Finding{

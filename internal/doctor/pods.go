@@ -44,32 +44,34 @@ func (e *exam) steering() Finding {
 	}
 }
 
-func (e *exam) checkpoints() Finding {
+// badDurations names the workloads with a duration that read refuses. The problem is followed by the first error.
+func (e *exam) badDurations(check, problem string, read func(*tide.Pod) error) Finding {
 	var example error
 	objects := e.workloads(e.Pods(), func(pod *tide.Pod) bool {
-		_, err := tide.CheckpointInterval(pod.Pod)
+		err := read(pod)
 		example = cmp.Or(example, err)
 		return err != nil
 	})
 	return Finding{
-		Check: "CheckpointInterval", Objects: objects,
-		Problem: fmt.Sprintf("Their %s counts as unset: %v.", v1alpha1.AnnotationCheckpointInterval, example),
-		Fix:     "Give a duration above zero with its unit, such as 90s, 10m or 1h30m.",
+		Check: check, Objects: objects, Problem: fmt.Sprintf("%s: %v.", problem, example),
+		Fix: "Give a duration above zero with its unit, such as 90s, 10m or 1h30m.",
 	}
+}
+
+func (e *exam) checkpoints() Finding {
+	const problem = "Their " + v1alpha1.AnnotationCheckpointInterval + " counts as unset"
+	return e.badDurations("CheckpointInterval", problem, func(pod *tide.Pod) error {
+		_, err := tide.CheckpointInterval(pod.Pod)
+		return err
+	})
 }
 
 func (e *exam) runTimes() Finding {
 	jobs := e.Workloads.JobsByUID()
-	var example error
-	objects := e.workloads(e.Pods(), func(pod *tide.Pod) bool {
+	return e.badDurations("RunTime", "Their run time counts as not given", func(pod *tide.Pod) error {
 		_, err := batch.EvidenceOf(pod.Pod, jobs[pod.Workload], nil)
-		example = cmp.Or(example, err)
-		return err != nil
+		return err
 	})
-	return Finding{
-		Check: "RunTime", Objects: objects, Problem: fmt.Sprintf("Their run time counts as not given: %v.", example),
-		Fix: "Give a duration above zero with its unit, such as 90s, 10m or 1h30m.",
-	}
 }
 
 // spreads looks only at the nodes that the plan passes over, since such a spread costs its service nothing.
