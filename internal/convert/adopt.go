@@ -122,12 +122,12 @@ func (c *conversion) noteSurprises(d *appsv1.Deployment, objs []*unstructured.Un
 func (c *conversion) autoscalers(
 	ctx context.Context, objs []*unstructured.Unstructured,
 ) (all, added []*unstructured.Unstructured) {
-	scalesAnother := func(obj *unstructured.Unstructured) bool {
-		target, namespace := c.conversionOf(obj).target(), obj.GetNamespace()
-		return target["name"] != c.GetName() || cmp.Or(target["kind"], "Deployment") != "Deployment" ||
-			cmp.Or(namespace, c.GetNamespace()) != cmp.Or(c.GetNamespace(), namespace)
+	scalesIt := func(obj *unstructured.Unstructured) bool {
+		target, namespace := scaleTarget(obj), obj.GetNamespace()
+		return target["name"] == c.GetName() && cmp.Or(target["kind"], "Deployment") == "Deployment" &&
+			cmp.Or(namespace, c.GetNamespace()) == cmp.Or(c.GetNamespace(), namespace)
 	}
-	if all = slices.DeleteFunc(slices.Clone(objs), scalesAnother); len(all) > 0 {
+	if all = tide.Filter(objs, scalesIt); len(all) > 0 {
 		return all, nil
 	}
 	var list unstructured.UnstructuredList
@@ -135,7 +135,7 @@ func (c *conversion) autoscalers(
 	if err := c.list(ctx, &list, c.GetNamespace()); err != nil {
 		c.notef("if it has an HPA, convert that with it, since the cluster could not be asked: %v", err)
 	}
-	for _, hpa := range slices.DeleteFunc(tide.Pointers(list.Items), scalesAnother) {
+	for _, hpa := range tide.Filter(tide.Pointers(list.Items), scalesIt) {
 		if owner := metav1.GetControllerOfNoCopy(hpa); owner != nil {
 			c.notef("%s %s scales it; convert that with it", owner.Kind, owner.Name)
 		} else {

@@ -79,7 +79,7 @@ func Objects(ctx context.Context, objs []*unstructured.Unstructured, o Options) 
 }
 
 func (c *conversion) convert(ctx context.Context) (err error) {
-	obj := c.Unstructured
+	obj, target := c.Unstructured, scaleTarget(c.Unstructured)
 	switch kind := obj.GroupVersionKind().GroupKind(); {
 	case kind == katalystPool:
 		err = retype(c, c.pool)
@@ -93,11 +93,11 @@ func (c *conversion) convert(ctx context.Context) (err error) {
 		err = retype(c, c.rollout)
 	case kind.Kind == "PodDisruptionBudget":
 		c.dropLiveState() // its resourceVersion changes with each pod, and a stale one fails the apply
-	case c.scalesKruise():
+	case schema.FromAPIVersionAndKind(target["apiVersion"], target["kind"]).GroupKind() == kruiseUnited:
 		c.dropLiveState()
 		c.notef("scaleTargetRef now names Tidegate's UnitedDeployment")
 		err = unstructured.SetNestedField(obj.Object, v1alpha1.GroupVersion.String(), "spec", "scaleTargetRef", "apiVersion")
-	case kind.Group != v1alpha1.GroupVersion.Group && c.target()["apiVersion"] != v1alpha1.GroupVersion.String():
+	case kind.Group != v1alpha1.GroupVersion.Group && target["apiVersion"] != v1alpha1.GroupVersion.String():
 		c.notef("passed through unchanged")
 	}
 	if raw, _ := obj.MarshalJSON(); err == nil {
@@ -110,15 +110,10 @@ func (c *conversion) convert(ctx context.Context) (err error) {
 	return err
 }
 
-// target is that of an autoscaler.
-func (c *conversion) target() map[string]string {
-	target, _, _ := unstructured.NestedStringMap(c.Object, "spec", "scaleTargetRef")
+// scaleTarget is that of an autoscaler.
+func scaleTarget(obj *unstructured.Unstructured) map[string]string {
+	target, _, _ := unstructured.NestedStringMap(obj.Object, "spec", "scaleTargetRef")
 	return target
-}
-
-func (c *conversion) scalesKruise() bool {
-	target := c.target()
-	return schema.FromAPIVersionAndKind(target["apiVersion"], target["kind"]).GroupKind() == kruiseUnited
 }
 
 func (c *conversion) rename(parent []string, from, to string) {

@@ -33,7 +33,7 @@ type reading struct {
 }
 
 func (r reading) count(state tide.State) int {
-	return len(slices.DeleteFunc(slices.Clone(r.states), func(s tide.State) bool { return s != state }))
+	return len(tide.Filter(r.states, func(s tide.State) bool { return s == state }))
 }
 
 // meter follows the API server's watches.

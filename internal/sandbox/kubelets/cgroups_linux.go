@@ -184,11 +184,11 @@ func (cs cgroups) mountOwn() error {
 		if err != nil {
 			return fmt.Errorf("mounting %s: %w", dir, err)
 		}
+		if len(h.Controllers) == 1 {
+			continue
+		}
 		// Controllers that are mounted together are each looked for under their own name.
 		for _, name := range h.Controllers {
-			if len(h.Controllers) == 1 {
-				break
-			}
 			if err := os.Symlink(h.Mount, filepath.Join(cgroupRoot, name)); err != nil {
 				return err
 			}
