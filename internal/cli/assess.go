@@ -70,7 +70,7 @@ func (a *app) assessCommand() *cobra.Command {
 func (o *assessOptions) run(ctx context.Context) error {
 	percent, scaleErr := parseScale(o.scale)
 	prices, priceErr := o.price.parse()
-	poolsOf, err := o.choosePools(ctx)
+	pools, err := o.poolsOfFlags(ctx)
 	if err := cmp.Or(scaleErr, priceErr, err, o.jobs.read()); err != nil {
 		return err
 	}
@@ -91,9 +91,12 @@ func (o *assessOptions) run(ctx context.Context) error {
 	if len(inv.History) == 0 && slices.ContainsFunc([]string{"jobs", "price", "seed-forecast"}, o.changed) {
 		return errors.New("--jobs, --price and --seed-forecast need a history, from --prometheus or in the dump")
 	}
+	if own := inv.Pools(); len(own) > 0 && o.pool == "" && o.selector == "" {
+		pools = own
+	}
 	bar := o.newProgressBar("Playing the history")
 	result, err := assess.Run(ctx, inv, assess.Options{
-		Pools: poolsOf(inv), ScalePercent: percent, Now: time.Now(), Prices: prices, Progress: o.progress, Played: bar.show,
+		Pools: pools, ScalePercent: percent, Now: time.Now(), Prices: prices, Progress: o.progress, Played: bar.show,
 	})
 	bar.end()
 	switch {
@@ -149,25 +152,20 @@ func parseScale(text string) (percent int, err error) {
 	return percent, nil
 }
 
-// choosePools checks the flags before the cluster is read, which may take a while.
-func (o *assessOptions) choosePools(ctx context.Context) (func(*inventory.Inventory) tide.Pools, error) {
+// poolsOfFlags checks the flags before the cluster is read, which may take a while.
+func (o *assessOptions) poolsOfFlags(ctx context.Context) (tide.Pools, error) {
 	if o.pool != "" {
 		pools, err := o.readPools(ctx, o.pool)
 		if err == nil && pools.Named("") != nil {
-			err = fmt.Errorf("%s: the pool has no name", o.pool)
+			return nil, fmt.Errorf("%s: the pool has no name", o.pool)
 		}
-		return func(*inventory.Inventory) tide.Pools { return pools }, err
+		return pools, err
 	}
 	pool, err := assess.PoolOver(cmp.Or(o.selector, assess.WorkerNodes))
 	if err != nil {
 		return nil, fmt.Errorf("--selector: %w", err)
 	}
-	return func(inv *inventory.Inventory) tide.Pools {
-		if pools := inv.Pools(); o.selector == "" && len(pools) > 0 {
-			return pools
-		}
-		return tide.Pools{pool}
-	}, nil
+	return tide.Pools{pool}, nil
 }
 
 func (o *assessOptions) load(ctx context.Context) (*inventory.Inventory, error) {

@@ -12,33 +12,25 @@ import (
 )
 
 func assessmentTables(a *assess.Assessment) []table {
-	var tables []table
-	if len(a.Fixes) > 0 {
-		fixes := table{
-			Title:  "What would free more",
-			Prose:  true,
-			Header: []string{"Fix", "Frees", "Pods", "Of", "For example"},
-		}
-		for _, f := range a.Fixes {
-			fixes.Rows = append(fixes.Rows,
-				[]string{f.Fix, fmt.Sprint(f.Nodes, " more"), strconv.Itoa(f.Pods), tide.Some(f.Owners), f.Example})
-		}
-		if len(a.Fixes) > 1 {
-			fixes.Rows = append(fixes.Rows, []string{"All of these", fmt.Sprint(a.AllFixes, " more"), "", "", ""})
-		}
-		tables = append(tables, fixes)
+	fixes := table{
+		Title:  "What would free more",
+		Prose:  true,
+		Header: []string{"Fix", "Frees", "Pods", "Of", "For example"},
 	}
-	if len(a.NotLent) > 0 {
-		kept := table{Title: "Why the others stay online", Prose: true, Header: []string{"Not lent", "Nodes", "For example"}}
-		for _, n := range a.NotLent {
-			kept.Rows = append(kept.Rows, []string{n.Reason, fmt.Sprint(n.Count), n.Node + ": " + n.Message})
-		}
-		tables = append(tables, kept)
+	for _, f := range a.Fixes {
+		fixes.add(f.Fix, fmt.Sprint(f.Nodes, " more"), strconv.Itoa(f.Pods), tide.Some(f.Owners), f.Example)
 	}
-	return tables
+	if len(a.Fixes) > 1 {
+		fixes.add("All of these", fmt.Sprint(a.AllFixes, " more"), "", "", "")
+	}
+	kept := table{Title: "Why the others stay online", Prose: true, Header: []string{"Not lent", "Nodes", "For example"}}
+	for _, n := range a.NotLent {
+		kept.add(n.Reason, fmt.Sprint(n.Count), n.Node+": "+n.Message)
+	}
+	return nonEmpty(fixes, kept)
 }
 
-func printAssessment(p *page, a *assess.Assessment) {
+func printAssessment(p *screen, a *assess.Assessment) {
 	p.headingf("Would lend %d of %d nodes, and move %d service pods", len(a.Lend), a.Nodes, a.Moves)
 	p.linef("  Lent:\t%s", explain.Amounts(a.Lent))
 	p.linef("  Nodes:\t%s", tide.Some(a.Lend))
@@ -51,14 +43,14 @@ func printAssessment(p *page, a *assess.Assessment) {
 	}
 }
 
-func (p *page) printFix(f assess.Fix) {
+func (p *screen) printFix(f assess.Fix) {
 	if f.PoolLines != "" {
 		p.linef("\n%s. These lines of the pool settle it:", f.Fix)
 		p.printPoolLines(f.PoolLines)
 	}
 }
 
-func (p *page) printPoolLines(lines string) {
+func (p *screen) printPoolLines(lines string) {
 	for line := range strings.Lines(lines) {
 		p.linef("    %s", strings.TrimSuffix(line, "\n"))
 	}

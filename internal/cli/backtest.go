@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,7 +48,7 @@ func (o *assessOptions) showBacktest(result *assess.Assessment) error {
 			Plots []plot
 		}{v, plotsOf(b.Rows, v.Nodes, 0)})
 	}
-	return show(o.app, o.format, result, func(p *page, _ *assess.Assessment) { v.print(p) })
+	return show(o.app, o.format, result, func(p *screen, _ *assess.Assessment) { v.print(p) })
 }
 
 func (o *assessOptions) playJobs(b *assess.Backtest) error {
@@ -148,8 +147,7 @@ func (v backtestView) Tables() []table {
 		Header: []string{"Day", "Node hours lent", "Pods moved", "Waits", "Pod seconds waited"},
 	}
 	for _, d := range v.Days {
-		days.Rows = append(days.Rows,
-			[]string{d.Date, number(d.LentNodeHours), strconv.Itoa(d.PodsMoved), strconv.Itoa(d.Waits), whole(d.WaitSeconds)})
+		days.add(d.Date, number(d.LentNodeHours), strconv.Itoa(d.PodsMoved), strconv.Itoa(d.Waits), whole(d.WaitSeconds))
 	}
 	addColumn := func(title string, total float64, cell func(assess.Day) string) {
 		if total > 0 {
@@ -168,16 +166,15 @@ func (v backtestView) Tables() []table {
 		Header: []string{"Fix", "Node hours more", "Of", "For example"},
 	}
 	for _, f := range v.Fixes {
-		fixes.Rows = append(fixes.Rows, []string{f.Fix.Fix, "about " + whole(f.NodeHours), tide.Some(f.Owners), f.Example})
+		fixes.add(f.Fix.Fix, "about "+whole(f.NodeHours), tide.Some(f.Owners), f.Example)
 	}
 	const mostServices = 10
 	services := servicesTable(v.Services[:min(len(v.Services), mostServices)])
 	services.Title = "The services that would have paid most"
-	tables := append([]table{days, fixes, services}, jobTables(v.Jobs)...)
-	return slices.DeleteFunc(tables, func(t table) bool { return len(t.Rows) == 0 })
+	return nonEmpty(append([]table{days, fixes, services}, jobTables(v.Jobs)...)...)
 }
 
-func (v backtestView) print(p *page) {
+func (v backtestView) print(p *screen) {
 	p.headingf("%s", v.Headline())
 	p.linef("%s", strings.Join(v.Details(), "\n"))
 	p.print(v.Tables()...)

@@ -18,17 +18,17 @@ import (
 )
 
 // choose returns the named pools, or with no names, all.
-func (a *app) choose(ctx context.Context, names []string) (tide.Pools, error) {
-	pools, err := a.direct.Pools(ctx)
+func (a *app) choose(ctx context.Context, names []string) (chosen, all tide.Pools, err error) {
+	all, err = a.direct.Pools(ctx)
 	if err != nil || len(names) == 0 {
-		return pools, err
+		return all, all, err
 	}
 	for _, name := range names {
-		if pools.Named(name) == nil {
-			return nil, fmt.Errorf("there is no TideNodePool %q", name)
+		if all.Named(name) == nil {
+			return nil, nil, fmt.Errorf("there is no TideNodePool %q", name)
 		}
 	}
-	return slices.DeleteFunc(pools, func(p *tide.Pool) bool { return !slices.Contains(names, p.Name) }), nil
+	return tide.Filter(all, func(p *tide.Pool) bool { return slices.Contains(names, p.Name) }), all, nil
 }
 
 // readAll reads the planner's kinds, and sets up the scheduler's filters for as long as the context lasts.

@@ -84,7 +84,7 @@ func (a *app) driftedNodes(ctx context.Context) sets.Set[string] {
 	return tide.DriftedNodes(claims)
 }
 
-func printFindings(p *page, findings []doctor.Finding) {
+func printFindings(p *screen, findings []doctor.Finding) {
 	if len(findings) == 0 {
 		p.linef("Nothing to fix.")
 	}

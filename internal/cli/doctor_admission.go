@@ -19,37 +19,36 @@ import (
 // tryLending marks one node of each pool as lent, in a dry run on the server, and returns what admission has refused. A policy
 // may tell users apart, so it acts as the controller if the caller may do that.
 func (a *app) tryLending(ctx context.Context, s *plan.Snapshot, installed bool) map[string]string {
-	users := []string{""}
+	var clientset kubernetes.Interface
 	if installed {
-		users = []string{"system:serviceaccount:tidegate-system:tidegate-controller", ""}
+		clientset = a.nodeWriter(ctx, "system:serviceaccount:tidegate-system:tidegate-controller")
 	}
-	for _, user := range users {
-		clientset := a.nodeWriter(ctx, user)
-		if clientset == nil {
+	if clientset == nil {
+		clientset = a.nodeWriter(ctx, "")
+	}
+	if clientset == nil {
+		return nil
+	}
+	denials := map[string]string{}
+	for _, pool := range s.Pools {
+		i := slices.IndexFunc(s.Nodes, func(node *tide.Node) bool { return s.Pools.Owner(node.Node) == pool })
+		if i < 0 {
 			continue
 		}
-		denials := map[string]string{}
-		for _, pool := range s.Pools {
-			i := slices.IndexFunc(s.Nodes, func(node *tide.Node) bool { return s.Pools.Owner(node.Node) == pool })
-			if i < 0 {
-				continue
-			}
-			record := tide.Record{Pool: pool.Name, State: tide.Lending}
-			if s.Nodes[i].Record.State.Side() == tide.OfflineSide {
-				record.State = tide.Online
-			}
-			patch, err := client.MergeFrom(s.Nodes[i].Node).Data(pool.Mark(s.Nodes[i], record, false))
-			if err == nil {
-				options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
-				_, err = clientset.CoreV1().Nodes().Patch(ctx, s.Nodes[i].Name, types.MergePatchType, patch, options)
-			}
-			if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-				denials[s.Nodes[i].Name] = err.Error()
-			}
+		node, record := s.Nodes[i], tide.Record{Pool: pool.Name, State: tide.Lending}
+		if node.Record.State.Side() == tide.OfflineSide {
+			record.State = tide.Online
 		}
-		return denials
+		patch, err := client.MergeFrom(node.Node).Data(pool.Mark(node, record, false))
+		if err == nil {
+			options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+			_, err = clientset.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, options)
+		}
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+			denials[node.Name] = err.Error()
+		}
 	}
-	return nil
+	return denials
 }
 
 // nodeWriter returns nil unless the user, or for "" the caller, may patch nodes.

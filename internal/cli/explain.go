@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,7 +65,7 @@ func (a *app) explainKind(
 		if err != nil {
 			return err
 		}
-		return show(a, f, e, func(p *page, e explanation) {
+		return show(a, f, e, func(p *screen, e explanation) {
 			p.headingf("%s", e.Object)
 			for _, reason := range e.Reasons {
 				p.linef("  %s", reason)
@@ -133,11 +135,13 @@ func (a *app) explainPod(ctx context.Context, name string) (e explanation, err e
 		if err != nil {
 			return e, err
 		}
-		b := explain.Batch{Pod: c.Pools.NewPod(&pod)}
+		var job *batchv1.Job
+		var cronJob *batchv1.CronJob
 		if owner := tide.JobOf(&pod); owner != nil {
-			b.Job, b.CronJob, _ = a.readJob(ctx, owner.Name) // the rest holds without them
+			job, cronJob, _ = a.readJob(ctx, owner.Name) // the rest holds without them
 		}
-		e.Reasons = slices.Concat(explain.Pod(c, b.Pod), explain.Outlook(c, b), advice(b.Job))
+		digest := c.Pools.NewPod(&pod)
+		e.Reasons = slices.Concat(explain.Pod(c, digest), explain.Outlook(c, digest, job, cronJob), advice(job))
 	}
 	for _, event := range e.Events {
 		if strings.HasPrefix(event.Reason, "EvictedFor") {
@@ -158,9 +162,9 @@ func (a *app) podEvents(ctx context.Context, name string) ([]event, error) {
 		return nil, err
 	}
 	others, err := a.events(ctx, a.namespace, client.MatchingFields{"reportingComponent": "tidegate-controller"})
-	others = slices.DeleteFunc(others, func(e event) bool {
+	others = tide.Filter(others, func(e event) bool {
 		named := strings.HasPrefix(e.Reason, "EvictedFor") && slices.Contains(strings.Fields(e.Message), name)
-		return !named || slices.Contains(own, e)
+		return named && !slices.Contains(own, e)
 	})
 	return newest(append(own, others...)), err
 }

@@ -5,11 +5,10 @@ import (
 	"context"
 	"fmt"
 
-	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
-
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -63,7 +62,7 @@ func (a *app) explainJob(ctx context.Context, name string) (e explanation, err e
 	for _, pods := range [][]*tide.Pod{running, waiting} {
 		for _, pod := range pods[:min(len(pods), maxPodsExplained)] {
 			e.Reasons = append(e.Reasons, "Pod "+pod.Name+":")
-			for _, line := range append(explain.Pod(c, pod), explain.Outlook(c, explain.Batch{Pod: pod, Job: job, CronJob: cronJob})...) {
+			for _, line := range append(explain.Pod(c, pod), explain.Outlook(c, pod, job, cronJob)...) {
 				e.Reasons = append(e.Reasons, "  "+line)
 			}
 		}

@@ -63,7 +63,7 @@ func jobTables(f *replay.JobFigures) []table {
 		Header: []string{"Batch work", "Tidegate", "Oldest first"},
 	}
 	add := func(name string, format func(float64) string, ours, oldestFirst float64) {
-		hours.Rows = append(hours.Rows, []string{name, format(ours), format(oldestFirst)})
+		hours.add(name, format(ours), format(oldestFirst))
 	}
 	add("Share finished", percent, f.FinishedShare, f.OldestFirstFinishedShare)
 	add("Hours finished", number, f.FinishedHours, f.OldestFirst.FinishedHours)
@@ -77,18 +77,9 @@ func jobTables(f *replay.JobFigures) []table {
 	lengths := table{Title: "Jobs that finish, by length", Header: []string{"Length", "Jobs", "Finish", "Oldest first"}}
 	for i, class := range f.ByLength {
 		if class.Jobs > 0 {
-			lengths.Rows = append(lengths.Rows, []string{
-				class.Length, whole(class.Jobs), percent(class.FinishedShare), percent(f.OldestFirst.ByLength[i].FinishedShare),
-			})
+			lengths.add(class.Length, whole(class.Jobs),
+				percent(class.FinishedShare), percent(f.OldestFirst.ByLength[i].FinishedShare))
 		}
 	}
 	return []table{hours, lengths}
-}
-
-func printJobs(p *page, f *replay.JobFigures) {
-	if f != nil {
-		p.linef("")
-		p.headingf("%s", describeJobs(f))
-		p.print(jobTables(f)...)
-	}
 }

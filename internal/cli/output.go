@@ -43,7 +43,7 @@ func (f *format) Set(name string) error {
 }
 
 // render returns a value as JSON or YAML, or by default as text writes it.
-func render[T any](a *app, f *format, value T, text func(*page, T)) (string, error) {
+func render[T any](a *app, f *format, value T, text func(*screen, T)) (string, error) {
 	switch f.name {
 	case "json":
 		raw, err := json.MarshalIndent(value, "", "  ")
@@ -53,13 +53,13 @@ func render[T any](a *app, f *format, value T, text func(*page, T)) (string, err
 		return "---\n" + string(raw), err
 	}
 	var out strings.Builder
-	p := &page{printers.GetNewTabWriter(&out), printers.AllowsColorOutput(a.Out)}
+	p := &screen{printers.GetNewTabWriter(&out), printers.AllowsColorOutput(a.Out)}
 	text(p, value)
 	err := p.table.Flush()
 	return out.String(), err
 }
 
-func show[T any](a *app, f *format, value T, text func(*page, T)) error {
+func show[T any](a *app, f *format, value T, text func(*screen, T)) error {
 	out, err := render(a, f, value, text)
 	if err == nil {
 		_, err = io.WriteString(a.Out, out)
@@ -73,7 +73,7 @@ func follow[T any](
 	a *app,
 	f *format,
 	read func(context.Context) (value T, done bool, err error),
-	text func(*page, T),
+	text func(*screen, T),
 ) error {
 	var last string
 	for {
@@ -102,24 +102,24 @@ func follow[T any](
 	}
 }
 
-// page is text with columns. What is printed on it cannot steer the terminal.
-type page struct {
+// screen is text with columns. What is printed on it cannot steer the terminal.
+type screen struct {
 	table  *tabwriter.Writer
 	colour bool
 }
 
 // linef writes a line. Tabs in it separate columns.
-func (p *page) linef(format string, args ...any) {
+func (p *screen) linef(format string, args ...any) {
 	fmt.Fprintln(p.table, plain(fmt.Sprintf(format, args...)))
 }
 
 // flush ends a block of columns, so that the next has widths of its own.
-func (p *page) flush() {
+func (p *screen) flush() {
 	_ = p.table.Flush() // it writes to memory
 	p.table.SetRememberedWidths(nil)
 }
 
-func (p *page) headingf(format string, args ...any) {
+func (p *screen) headingf(format string, args ...any) {
 	text := plain(fmt.Sprintf(format, args...))
 	if p.colour {
 		text = "\x1b[1;36m" + text + "\x1b[0m"

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -50,11 +49,9 @@ func (r reportView) Tables() []table {
 		Header: []string{"Resource", "Idle", "Lent", "Used", "Finished", "Lost", "Finished of idle", "Kept of idle"},
 	}
 	for _, name := range r.Resources() {
-		resources.Rows = append(resources.Rows, []string{
-			string(name), number(r.Idle[name]), number(r.Lent[name]), number(r.Used[name]),
+		resources.add(string(name), number(r.Idle[name]), number(r.Lent[name]), number(r.Used[name]),
 			number(r.Finished[name]), number(r.Lost[name]),
-			fmt.Sprintf("%.1f%%", r.Totals.FinishedPercent(name)), fmt.Sprintf("%.1f%%", r.Totals.KeptPercent(name)),
-		})
+			fmt.Sprintf("%.1f%%", r.Totals.FinishedPercent(name)), fmt.Sprintf("%.1f%%", r.Totals.KeptPercent(name)))
 	}
 	namespaces := table{
 		Title:  "Hours by namespace",
@@ -64,39 +61,36 @@ func (r reportView) Tables() []table {
 	for _, n := range r.Namespaces {
 		for _, name := range r.Resources() {
 			if n.Used[name]+n.Finished[name]+n.Lost[name] > 0 {
-				namespaces.Rows = append(namespaces.Rows, []string{
-					n.Name, string(name),
-					number(n.Used[name]), number(n.Finished[name]), number(n.Lost[name]), number(n.Savable[name]),
-				})
+				namespaces.add(n.Name, string(name),
+					number(n.Used[name]), number(n.Finished[name]), number(n.Lost[name]), number(n.Savable[name]))
 			}
 		}
 		if v, money := n.Value, r.prices.money; v != nil {
-			worth.Rows = append(worth.Rows, []string{n.Name, money(v.Kept), money(v.Finished), money(v.Lost)})
+			worth.add(n.Name, money(v.Kept), money(v.Finished), money(v.Lost))
 		}
 	}
-	tables := []table{resources, namespaces, worth, servicesTable(r.Services)}
-	addCounts := func(title string, counts []v1alpha1.LedgerWorkload) {
-		t := table{Title: title, Header: []string{title, "Pods"}}
-		for _, w := range counts {
-			t.Rows = append(t.Rows, []string{w.Name, strconv.FormatInt(w.Pods, 10)})
-		}
-		tables = append(tables, t)
+	return nonEmpty(resources, namespaces, worth, servicesTable(r.Services),
+		podsTable("Moved in namespace", r.MovedByNamespace), podsTable("Preempted", r.Preempted),
+		podsTable("Waited for room", r.DaemonPodsWaited))
+}
+
+func podsTable(title string, counts []v1alpha1.LedgerWorkload) table {
+	t := table{Title: title, Header: []string{title, "Pods"}}
+	for _, w := range counts {
+		t.add(w.Name, strconv.FormatInt(w.Pods, 10))
 	}
-	addCounts("Moved in namespace", r.MovedByNamespace)
-	addCounts("Preempted", r.Preempted)
-	addCounts("Waited for room", r.DaemonPodsWaited)
-	return slices.DeleteFunc(tables, func(t table) bool { return len(t.Rows) == 0 })
+	return t
 }
 
 func servicesTable(services []v1alpha1.LedgerService) table {
 	t := table{Title: "What the services paid", Header: []string{"Service", "Pods moved", "Seconds waited"}}
 	for _, s := range services {
-		t.Rows = append(t.Rows, []string{s.Name, strconv.FormatInt(s.PodsMoved, 10), strconv.FormatInt(s.WaitSeconds, 10)})
+		t.add(s.Name, strconv.FormatInt(s.PodsMoved, 10), strconv.FormatInt(s.WaitSeconds, 10))
 	}
 	return t
 }
 
-func printReport(p *page, r reportView) {
+func printReport(p *screen, r reportView) {
 	if len(r.Days) == 0 {
 		p.linef("No pool has a ledger since %s. The controller starts one when a pool has nodes.",
 			r.Since.Format(time.DateOnly))

@@ -35,7 +35,7 @@ func runsOf(ro *v1alpha1.Rollout) []v1alpha1.RolloutRun {
 func (a *app) historyCommand() *cobra.Command {
 	var f *format
 	cmd := a.verb("history", "Lists the last runs", func(_ context.Context, ro *v1alpha1.Rollout) error {
-		return show(a, f, runsOf(ro), func(p *page, runs []v1alpha1.RolloutRun) {
+		return show(a, f, runsOf(ro), func(p *screen, runs []v1alpha1.RolloutRun) {
 			p.linef("RUN\tSOURCE\tTARGET\tSTATE\tSINCE")
 			for _, run := range runs {
 				p.linef("%d\t%s\t%s\t%s\t%s", run.Run, cmp.Or(run.Source, "-"), cmp.Or(run.Target, "-"), run.State,

@@ -98,10 +98,8 @@ func (a *app) viewRollout(ctx context.Context, key client.ObjectKey) (rolloutVie
 	if err == nil {
 		err = a.client.List(ctx, &pods, client.InNamespace(ro.Namespace), owner)
 	}
-	for _, pod := range tide.WithoutExtras(tide.Pointers(pods.Items)) {
-		if tide.Ready(pod) && ud == nil {
-			v.ReadyPods++
-		}
+	if ud == nil {
+		v.ReadyPods = len(tide.Filter(tide.WithoutExtras(tide.Pointers(pods.Items)), tide.Ready))
 	}
 	if err == nil && !s.RollingState.Finished() {
 		v.AwaitingReclaim, err = a.awaitingReclaim(ctx, tide.Pointers(pods.Items))
@@ -120,7 +118,8 @@ func whyInvalid(ud *v1alpha1.UnitedDeployment) string {
 
 // awaitingReclaim counts the Rollout's pods for which a lent node is coming back.
 func (a *app) awaitingReclaim(ctx context.Context, pods []*corev1.Pod) (count int, _ error) {
-	if !slices.ContainsFunc(pods, tide.Unschedulable) {
+	pods = tide.Filter(pods, tide.Unschedulable)
+	if len(pods) == 0 {
 		return 0, nil
 	}
 	var nodes corev1.NodeList
@@ -130,14 +129,14 @@ func (a *app) awaitingReclaim(ctx context.Context, pods []*corev1.Pod) (count in
 	}
 	for _, pod := range pods {
 		_, awaits := pools.ReclaimWait(pod, tide.PendingSince(pod), slices.Values(tide.Pointers(nodes.Items)), time.Now())
-		if awaits && tide.Unschedulable(pod) {
+		if awaits {
 			count++
 		}
 	}
 	return count, nil
 }
 
-func printRollout(p *page, v rolloutView) {
+func printRollout(p *screen, v rolloutView) {
 	s := &v.Status
 	p.headingf("Rollout %s, run %d: %s", v.Name, s.Run, cmp.Or(s.RollingState, "not started"))
 	if !v.Current {

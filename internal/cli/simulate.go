@@ -41,7 +41,6 @@ type simulation struct {
 	Tuning   *replay.Tuning         `json:"tuning,omitempty"`
 	Manifest *v1alpha1.TideNodePool `json:"manifest,omitempty"`
 
-	pool *tide.Pool
 	rows []replay.Row
 }
 
@@ -85,13 +84,9 @@ func (a *app) simulateCommand() *cobra.Command {
 		}
 		var s simulation
 		if flags.Changed("tune") {
-			s, err = a.tune(trace, o, float64(target))
+			s, err = a.tune(trace, o, jobs, float64(target))
 		} else {
-			s, err = simulate(trace, o)
-		}
-		if o.Pool = s.pool; err == nil && jobs.trace != nil {
-			s.Jobs = &replay.JobFigures{}
-			*s.Jobs, err = replay.SimulateJobs(trace, o, s.rows, jobs.trace, jobs.JobOptions)
+			s, err = simulate(trace, o, jobs)
 		}
 		switch {
 		case err != nil:
@@ -108,7 +103,7 @@ func (a *app) simulateCommand() *cobra.Command {
 	return cmd
 }
 
-func simulate(trace replay.Trace, o replay.Options) (simulation, error) {
+func simulate(trace replay.Trace, o replay.Options, jobs *jobFlags) (simulation, error) {
 	run, err := replay.Simulate(trace, o)
 	if err != nil {
 		return simulation{}, err
@@ -116,11 +111,15 @@ func simulate(trace replay.Trace, o replay.Options) (simulation, error) {
 	reactive, err := replay.Simulate(trace, o.Reactive())
 	s := simulation{
 		Nodes: o.Nodes, Start: trace.Start, Minutes: len(run.Rows), WarmUpMinutes: int(math.Ceil(o.WarmUp.Minutes())),
-		Pool: run.Figures, Reactive: reactive.Figures, pool: o.Pool, rows: run.Rows,
+		Pool: run.Figures, Reactive: reactive.Figures, rows: run.Rows,
 		ReclaimDelayMinutes: int(math.Ceil(o.ReclaimDelay.Minutes())),
 	}
 	if o.Pool.Forecast.Enabled {
 		s.Forecast = new(run.Forecast.Status())
+	}
+	if err == nil && jobs.trace != nil {
+		s.Jobs = &replay.JobFigures{}
+		*s.Jobs, err = replay.SimulateJobs(trace, o, run.Rows, jobs.trace, jobs.JobOptions)
 	}
 	return s, err
 }
@@ -170,7 +169,7 @@ func (a *app) readPools(ctx context.Context, path string) (pools tide.Pools, _ e
 
 const reactiveIs = "A purely reactive pool keeps no headroom, lends each node the moment it is idle, and takes one back only once a service waits."
 
-func printSimulation(p *page, s simulation) {
+func printSimulation(p *screen, s simulation) {
 	p.headingf("%d nodes, %.1f days after a warm-up of %.1f, with a reclaim delay of %dm", s.Nodes,
 		float64(s.Minutes-s.WarmUpMinutes)/(24*60), float64(s.WarmUpMinutes)/(24*60), s.ReclaimDelayMinutes)
 	p.linef("\tTHIS POOL\tREACTIVE")
@@ -182,7 +181,11 @@ func printSimulation(p *page, s simulation) {
 		p.linef("\nForecast: %s. Recent error in nodes: %s", s.Forecast.Message, cmp.Or(s.Forecast.RecentError, "unknown"))
 	}
 	p.linef("\n%s", reactiveIs)
-	printJobs(p, s.Jobs)
+	if s.Jobs != nil {
+		p.linef("")
+		p.headingf("%s", describeJobs(s.Jobs))
+		p.print(jobTables(s.Jobs)...)
+	}
 }
 
 func writeRows(out io.Writer, rows []replay.Row) error {

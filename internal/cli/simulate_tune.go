@@ -40,7 +40,7 @@ func (p *percentage) Set(text string) error {
 }
 
 // tune returns the simulation of the pool that does best within the target.
-func (a *app) tune(trace replay.Trace, o replay.Options, target float64) (simulation, error) {
+func (a *app) tune(trace replay.Trace, o replay.Options, jobs *jobFlags, target float64) (simulation, error) {
 	tuning, err := replay.Tune(trace, o, target)
 	if err != nil {
 		return simulation{}, err
@@ -60,7 +60,7 @@ func (a *app) tune(trace replay.Trace, o replay.Options, target float64) (simula
 	}
 	tuning.Best.ApplyTo(&pool.Spec.Tide)
 	o.Pool = tide.Resolve(pool)
-	s, err := simulate(trace, o)
+	s, err := simulate(trace, o, jobs)
 	s.Tuning, s.Manifest = &tuning, pool
 	return s, err
 }

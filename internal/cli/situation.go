@@ -16,19 +16,14 @@ import (
 // situation is who waits and why, read from the cluster itself. The pools' status says nothing new once the
 // controller has stopped.
 type situation struct {
-	pools    tide.Pools
 	seesPods bool
 	pending  []*tide.Pod
 	// cluster is nil while all is calm, since it takes a read of every pod.
 	cluster *explain.Cluster
 }
 
-func (a *app) readSituation(ctx context.Context) (*situation, error) {
-	pools, err := a.direct.Pools(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s := &situation{pools: pools}
+func (a *app) readSituation(ctx context.Context, pools tide.Pools) (*situation, error) {
+	s := &situation{}
 	pods, err := act.Client{Clientset: a.clientset}.ListPodsOn(ctx, "")
 	if err != nil {
 		return s, ignoreForbidden(err)
@@ -88,11 +83,11 @@ func (s *situation) batchWaiting(pool *tide.Pool, nodes []*corev1.Node) *waiting
 // waiting asks hasNode once for each shape of the pods that count.
 func (s *situation) waiting(counts, hasNode func(*tide.Pod) bool) *waitingPods {
 	byShape := map[tide.Shape]bool{}
-	pods := slices.DeleteFunc(slices.Clone(s.pending), func(pod *tide.Pod) bool {
-		if _, known := byShape[pod.Shape]; !known && counts(pod) {
+	pods := tide.Filter(tide.Filter(s.pending, counts), func(pod *tide.Pod) bool {
+		if _, known := byShape[pod.Shape]; !known {
 			byShape[pod.Shape] = hasNode(pod)
 		}
-		return !counts(pod) || !byShape[pod.Shape]
+		return byShape[pod.Shape]
 	})
 	if len(pods) == 0 {
 		return &waitingPods{}

@@ -97,15 +97,15 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) viewPools(ctx context.Context, names []string) ([]poolView, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pools, err := a.choose(ctx, names)
+	pools, all, err := a.choose(ctx, names)
 	if err != nil || len(pools) == 0 {
 		return []poolView{}, err
 	}
-	s, err := a.readSituation(ctx)
+	s, err := a.readSituation(ctx, all)
 	if err != nil {
 		return nil, err
 	}
-	vitals := a.vitals(ctx, s.pools, s.pending, s.plan())
+	vitals := a.vitals(ctx, all, s.pending, s.plan())
 	var views []poolView
 	for _, pool := range pools {
 		nodes, err := a.nodesOf(ctx, pool)
@@ -146,7 +146,7 @@ func (a *app) nodesOf(ctx context.Context, pool *tide.Pool) ([]*corev1.Node, err
 	}
 	var list corev1.NodeList
 	err := a.client.List(ctx, &list)
-	return slices.DeleteFunc(tide.Pointers(list.Items), func(node *corev1.Node) bool { return !pool.Selects(node) }), err
+	return tide.Filter(tide.Pointers(list.Items), pool.Selects), err
 }
 
 func loansOf(pool *tide.Pool, nodes []*corev1.Node) (loans []loan) {

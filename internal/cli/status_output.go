@@ -25,7 +25,7 @@ type statusPrinter struct {
 	watch bool
 }
 
-func (sp statusPrinter) print(p *page, views []poolView) {
+func (sp statusPrinter) print(p *screen, views []poolView) {
 	if len(views) == 0 {
 		p.linef("There is no TideNodePool.")
 		return
@@ -39,7 +39,7 @@ func (sp statusPrinter) print(p *page, views []poolView) {
 }
 
 // printHeadlines puts first what matters in an incident.
-func (sp statusPrinter) printHeadlines(p *page, views []poolView) {
+func (sp statusPrinter) printHeadlines(p *screen, views []poolView) {
 	vitals := views[0].Vitals
 	if vitals.Controller.Health == doctor.Down {
 		p.headingf("The controller is not working: %s.", vitals.Controller.Message)
@@ -87,7 +87,7 @@ func (sp statusPrinter) waiting(w *waitingPods) string {
 	return text
 }
 
-func printPool(p *page, v poolView) {
+func printPool(p *screen, v poolView) {
 	s := &v.Status
 	p.headingf("Pool %s wants %d of %d nodes online", v.Name, s.Cluster.Scaling.DesiredCapacity, s.Counts.Nodes)
 	for _, state := range tide.States {
@@ -145,7 +145,7 @@ func printPool(p *page, v poolView) {
 	}
 }
 
-func printCounted(p *page, title, when string, pods v1alpha1.CountedPods) {
+func printCounted(p *screen, title, when string, pods v1alpha1.CountedPods) {
 	if pods.Count > 0 {
 		p.linef("  %s:\t%d", title, pods.Count)
 	}
@@ -155,7 +155,7 @@ func printCounted(p *page, title, when string, pods v1alpha1.CountedPods) {
 }
 
 // printWaterline draws the order with a mark for each node, and says what lending has cost the services today.
-func printWaterline(p *page, v poolView) {
+func printWaterline(p *screen, v poolView) {
 	const perLine = 60
 	marks := map[string]string{}
 	for state, mark := range map[tide.State]string{tide.Online: "#", tide.Lending: "<", tide.Offline: ".", tide.Reclaiming: ">"} {

@@ -62,7 +62,7 @@ func (a *app) reclaimCommand() *cobra.Command {
 		if !which.all || len(args) > 0 {
 			return errors.New("--direct needs --all, and no node names")
 		}
-		pools, err := a.choose(ctx, which.pools)
+		pools, _, err := a.choose(ctx, which.pools)
 		if err == nil {
 			err = a.direct.Reclaim(ctx, pools)
 		}
@@ -114,7 +114,7 @@ func (a *app) pauseCommand(paused bool) *cobra.Command {
 		cmd.Use, cmd.Short = "pause [POOL...]", "Stops pools from lending, while reclaims go on; by default, all"
 	}
 	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
-		pools, err := a.choose(ctx, args)
+		pools, _, err := a.choose(ctx, args)
 		if err == nil && len(pools) == 0 {
 			return errors.New("there is no TideNodePool")
 		}
@@ -158,7 +158,7 @@ func (a *app) selectNodes(ctx context.Context, names []string, s *selection) (no
 	if !s.all {
 		return nodes, nil
 	}
-	pools, err := a.choose(ctx, s.pools)
+	pools, _, err := a.choose(ctx, s.pools)
 	for _, pool := range pools {
 		members, listErr := a.direct.Members(ctx, pool.Name)
 		nodes, err = append(nodes, members...), errors.Join(err, listErr)

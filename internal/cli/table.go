@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,7 +15,13 @@ type table struct {
 	Prose bool
 }
 
-func (p *page) print(tables ...table) {
+func (t *table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
+
+func nonEmpty(tables ...table) []table {
+	return slices.DeleteFunc(tables, func(t table) bool { return len(t.Rows) == 0 })
+}
+
+func (p *screen) print(tables ...table) {
 	for _, t := range tables {
 		p.flush()
 		p.linef("\n%s", strings.ToUpper(strings.Join(t.Header, "\t")))

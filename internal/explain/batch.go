@@ -15,19 +15,13 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/plan"
 )
 
-// Batch is an offline pod with its Job and that one's CronJob. Those may be nil.
-type Batch struct {
-	Pod     *tide.Pod
-	Job     *batchv1.Job
-	CronJob *batchv1.CronJob
-}
-
 // Outlook says how long an offline pod is expected to run, and then when it will find room or whether it will finish.
-func Outlook(c *Cluster, b Batch) (lines []string) {
-	if b.Pod.Side != tide.OfflineSide || b.Pod.DeletionTimestamp != nil || tide.Finished(b.Pod.Pod) {
+// The pod's Job, and that one's CronJob, may be nil.
+func Outlook(c *Cluster, pod *tide.Pod, job *batchv1.Job, cronJob *batchv1.CronJob) (lines []string) {
+	if pod.Side != tide.OfflineSide || pod.DeletionTimestamp != nil || tide.Finished(pod.Pod) {
 		return nil
 	}
-	evidence, err := batch.EvidenceOf(b.Pod.Pod, b.Job, b.CronJob)
+	evidence, err := batch.EvidenceOf(pod.Pod, job, cronJob)
 	if err != nil {
 		lines = append(lines, fmt.Sprintf("Its run time counts as not given: %v.", err))
 	}
@@ -37,12 +31,12 @@ func Outlook(c *Cluster, b Batch) (lines []string) {
 	} else {
 		lines = append(lines, "Its run time is not known. The annotation "+v1alpha1.AnnotationRunTime+" would give it.")
 	}
-	if b.Pod.HasNode() {
-		return append(lines, c.whetherItFinishes(b.Pod, runTime)...)
+	if pod.HasNode() {
+		return append(lines, c.whetherItFinishes(pod, runTime)...)
 	}
 	for _, pool := range c.Pools {
-		if b.Pod.Unschedulable && pool.Admits(b.Pod.Pod) && pool.ToleratedBy(b.Pod.Pod) {
-			lines = append(lines, c.nextRoom(pool, b.Pod)...)
+		if pod.Unschedulable && pool.Admits(pod.Pod) && pool.ToleratedBy(pod.Pod) {
+			lines = append(lines, c.nextRoom(pool, pod)...)
 		}
 	}
 	return lines

@@ -182,7 +182,7 @@ func TestTheOutlookOfBatchWork(t *testing.T) {
 		}
 		pod := w.Pods[add(tc.runTime, tc.node)]
 		c := planned(t, w)
-		got := strings.Join(explain.Outlook(c, explain.Batch{Pod: c.Pools.NewPod(pod)}), " ")
+		got := strings.Join(explain.Outlook(c, c.Pools.NewPod(pod), nil, nil), " ")
 		if !strings.Contains(got, tc.want) {
 			t.Errorf("%q does not contain %q", got, tc.want)
 		}

@@ -97,13 +97,10 @@ func Node(c *Cluster, node *tide.Node) []string {
 }
 
 // evictionsDue leaves out the online pods of a drain that only wait for their turn, a budget or a replacement.
-func (c *Cluster) evictionsDue(node *tide.Node) (due int) {
-	for _, d := range c.Plan.Decisions {
-		if d.Node == node && d.Eviction != nil && d.Pod.Side == tide.OnlineSide {
-			due++
-		}
-	}
-	return due
+func (c *Cluster) evictionsDue(node *tide.Node) int {
+	return len(tide.Filter(c.Plan.Decisions, func(d plan.Decision) bool {
+		return d.Node == node && d.Eviction != nil && d.Pod.Side == tide.OnlineSide
+	}))
 }
 
 // WhatBlocks says what a node in handover waits for: the planner's first cause, or else the pods that have yet to go.

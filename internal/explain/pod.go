@@ -191,8 +191,7 @@ func (c *Cluster) offlineWait(pool *tide.Pool, pod *tide.Pod) []string {
 	if c.Partial {
 		return append(lines, notLent(pool)...)
 	}
-	tideNodes := slices.DeleteFunc(nodes[tide.Online],
-		func(node *tide.Node) bool { return node.Record.Reserve != tide.NoSide })
+	tideNodes := tide.Filter(nodes[tide.Online], func(node *tide.Node) bool { return node.Record.Reserve == tide.NoSide })
 	for _, node := range tideNodes[:min(len(tideNodes), maxNodes)] {
 		lines = append(lines, fmt.Sprintf("Node %s is not lent: %s.", node.Name, strings.Join(c.WhyNotLent(node), "; and ")))
 	}
@@ -223,9 +222,7 @@ func (c *Cluster) reportedWaits() []string {
 func (c *Cluster) usageByNamespace(pool *tide.Pool) []string {
 	holders := pool.Object.Status.Holders
 	if !c.Partial {
-		holders = status.Holders(slices.DeleteFunc(slices.Clone(c.Nodes), func(n *tide.Node) bool {
-			return n.Record.Pool != pool.Name
-		}))
+		holders = status.Holders(tide.Filter(c.Nodes, func(n *tide.Node) bool { return n.Record.Pool == pool.Name }))
 	}
 	var lines []string
 	for _, h := range holders {
