@@ -201,8 +201,7 @@ func (a *Assessment) describe(before *plan.Snapshot, after *planner.Settled) {
 }
 
 func lentNodes(s *planner.Settled) []*tide.Node {
-	return slices.DeleteFunc(slices.Clone(s.Nodes),
-		func(node *tide.Node) bool { return node.Record.State != tide.Offline })
+	return tide.Filter(s.Nodes, func(node *tide.Node) bool { return node.Record.State == tide.Offline })
 }
 
 func useOf(node *tide.Node) NodeUse {

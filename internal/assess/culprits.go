@@ -121,7 +121,6 @@ func perNodeOwners(s *plan.Snapshot) func(*tide.Pod) bool {
 		}
 		return nodes
 	})
-	members := len(slices.DeleteFunc(slices.Clone(s.Nodes),
-		func(n *tide.Node) bool { return s.Pools.Owner(n.Node) == nil }))
+	members := len(tide.Filter(s.Nodes, func(n *tide.Node) bool { return s.Pools.Owner(n.Node) != nil }))
 	return func(pod *tide.Pod) bool { return 2*len(nodesOf()[operatorOf(pod)]) > max(members, 2) }
 }

@@ -94,19 +94,13 @@ func moveLoneReplicas(s *plan.Snapshot, _ []plan.Decision) {
 	}
 }
 
-// budgetsOf returns the indexes of the budgets that select each pod.
-func budgetsOf(s *plan.Snapshot, pods []plan.Decision) [][]int {
-	x := selectors.IndexBudgets(s.Budgets)
-	all := make([][]int, len(pods))
-	for i, d := range pods {
-		all[i] = x.Selecting(d.Pod.Pod)
-	}
-	return all
-}
-
 func loosenBudgets(s *plan.Snapshot, pods []plan.Decision) {
+	index, selecting := selectors.IndexBudgets(s.Budgets), sets.New[int]()
+	for _, d := range pods {
+		selecting.Insert(index.Selecting(d.Pod.Pod)...)
+	}
 	s.Budgets = slices.Clone(s.Budgets)
-	for i := range sets.New(slices.Concat(budgetsOf(s, pods)...)...) {
+	for i := range selecting {
 		b := s.Budgets[i].DeepCopy()
 		b.Spec.MinAvailable, b.Spec.MaxUnavailable = nil, new(intstr.FromInt32(1))
 		recountBudget(b, 0)
@@ -115,9 +109,10 @@ func loosenBudgets(s *plan.Snapshot, pods []plan.Decision) {
 }
 
 func dropSecondBudgets(s *plan.Snapshot, pods []plan.Decision) {
-	selecting := budgetsOf(s, pods)
+	index := selectors.IndexBudgets(s.Budgets)
 	s.Budgets = slices.Clone(s.Budgets)
-	for _, budgets := range selecting {
+	for _, d := range pods {
+		budgets := index.Selecting(d.Pod.Pod)
 		for _, i := range budgets[min(1, len(budgets)):] {
 			s.Budgets[i] = s.Budgets[i].DeepCopy()
 			s.Budgets[i].Spec.Selector = nil

@@ -189,8 +189,7 @@ func (p *playback) plan() {
 		}
 		for i, node := range r.Nodes {
 			if node != s.Nodes[i] {
-				p.chargeWaits(i, slices.DeleteFunc(slices.Clone(node.OnlinePods),
-					func(pod *tide.Pod) bool { return !waiting.Has(pod.UID) }))
+				p.chargeWaits(i, tide.Filter(node.OnlinePods, func(pod *tide.Pod) bool { return waiting.Has(pod.UID) }))
 			}
 		}
 		if len(r.Pending) > 0 {
@@ -204,8 +203,7 @@ func (p *playback) plan() {
 		s.Surplus[pool.Name], status.NextReclaims = played.summary.Surplus, played.summary.NextReclaims
 		status.Peaks = v1alpha1.DemandPeaks(plan.Peaks(status.Peaks).Observe(played.summary.Wanted, p.now))
 		if r.Changed || status.Order == nil {
-			status.Order = pool.Order(slices.DeleteFunc(slices.Clone(s.Nodes),
-				func(n *tide.Node) bool { return n.Record.Pool != pool.Name }))
+			status.Order = pool.Order(tide.Filter(s.Nodes, func(n *tide.Node) bool { return n.Record.Pool == pool.Name }))
 		}
 	}
 }

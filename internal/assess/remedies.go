@@ -124,13 +124,13 @@ func (r remedy) concerns(s *plan.Snapshot, obstacles []plan.Decision) []plan.Dec
 		return spreadOverLentNodes(s)
 	}
 	perNode := perNodeOwners(s)
-	return slices.DeleteFunc(slices.Clone(obstacles), func(d plan.Decision) bool {
+	return tide.Filter(obstacles, func(d plan.Decision) bool {
 		switch {
 		case d.Reason == plan.ReasonRunsToCompletion && perNode(d.Pod):
 			d.Reason = reasonPerNode
 		case d.Reason == plan.ReasonLoneReplica && cmp.Or(s.Pools.Owner(d.Node.Node), &tide.Pool{}).MoveLoneReplicas:
 			d.Reason = reasonStillLone
 		}
-		return !slices.Contains(r.reasons, d.Reason) || d.Node.Record.Reserve == tide.OnlineSide
+		return slices.Contains(r.reasons, d.Reason) && d.Node.Record.Reserve != tide.OnlineSide
 	})
 }

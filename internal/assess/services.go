@@ -55,7 +55,7 @@ func (p *playback) follow(h history.History) error {
 		return fmt.Errorf("none of the %d workloads in the history is a service of this cluster; is it that of another one",
 			len(h))
 	}
-	p.nameThoseWithoutHistory(today)
+	p.nameThoseWithoutHistory()
 	p.addStandIns(gone, h)
 	for step := range h.Steps() {
 		var pods int
@@ -145,23 +145,20 @@ func (p *playback) exists(w history.Workload) bool {
 	return slices.ContainsFunc(p.snapshot.Workloads.Deployments, func(d *appsv1.Deployment) bool { return named(d) })
 }
 
-func (p *playback) nameThoseWithoutHistory(today map[history.Workload]*service) {
-	followed, without := sets.New[*workload.Owner](), sets.New[string]()
-	for _, s := range today {
-		if s.replicas != nil {
-			followed.Insert(s.owner)
-		}
-	}
+func (p *playback) nameThoseWithoutHistory() {
+	without := sets.New[string]()
 	for _, node := range p.snapshot.Nodes {
+		if p.snapshot.Pools.Owner(node.Node) == nil {
+			continue
+		}
 		for _, pod := range node.OnlinePods {
-			owner := p.scaler.owners.OwnerOf(pod)
-			if owner != nil && !followed.Has(owner) && p.snapshot.Pools.Owner(node.Node) != nil {
+			if owner := p.scaler.owners.OwnerOf(pod); owner != nil {
 				without.Insert(owner.Service)
 			}
 		}
 	}
-	for owner := range followed {
-		without.Delete(owner.Service) // its other revision
+	for _, s := range p.services {
+		without.Delete(s.owner.Service)
 	}
 	if len(without) > 0 {
 		p.assumef("%d services have no history, and keep today's size: %s.", len(without), tide.Some(sets.List(without)))
@@ -177,8 +174,7 @@ func (p *playback) addStandIns(gone []*history.Series, h history.History) {
 	var deleted, renamed []string
 	for _, series := range gone {
 		_, last := series.Seen()
-		alike := slices.DeleteFunc(slices.Clone(bySize),
-			func(s *service) bool { return s.Namespace != series.Workload.Namespace })
+		alike := tide.Filter(bySize, func(s *service) bool { return s.Namespace == series.Workload.Namespace })
 		i := slices.IndexFunc(alike, func(s *service) bool {
 			first := slices.IndexFunc(s.replicas, func(n int32) bool { return n > 0 })
 			return first > 0 && h.Time(first).Sub(h.Time(last)).Abs() <= max(time.Hour, h.Step())
@@ -264,7 +260,6 @@ func (p *playback) endReleases() {
 func (p *playback) resize(step int) (changed bool) {
 	shrinking := map[*service][]*tide.Pod{}
 	for _, s := range p.services {
-		changed = changed || int(s.replicas[step]) != s.size
 		if int(s.replicas[step]) < s.size {
 			shrinking[s] = nil
 		}
@@ -293,7 +288,7 @@ func (p *playback) resize(step int) (changed bool) {
 			}
 			p.scaler.recountBudgets(s.prototype, size-s.size)
 			setReplicas(s.owner, size)
-			s.size = size
+			s.size, changed = size, true
 		}
 	}
 	return changed
