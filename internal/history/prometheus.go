@@ -51,12 +51,12 @@ type Query struct {
 // length, so that the caller can find a whole credential in it.
 func Read(ctx context.Context, api promv1.API, q Query) (History, error) {
 	r := reader{Query: q, api: api, steps: int(q.End.Sub(q.Start)/q.Step) + 1, sources: map[Workload][]*source{}}
+	if err := r.check(); err != nil {
+		return nil, err
+	}
 	for from := 0; from < r.steps; from += pointsPerQuery {
 		q.Progress(float64(from) / float64(r.steps))
 		for _, m := range metrics {
-			if err := r.check(); err != nil {
-				return nil, err
-			}
 			if err := r.read(ctx, m, from, min(from+pointsPerQuery, r.steps)); err != nil {
 				return nil, err
 			}
@@ -65,9 +65,6 @@ func Read(ctx context.Context, api promv1.API, q Query) (History, error) {
 	if len(r.sources) == 0 {
 		return nil, fmt.Errorf("it has no series %s since %s; does it scrape kube-state-metrics",
 			selector(metrics[0].name, q.Match), q.Start.UTC().Format(time.RFC3339))
-	}
-	if err := r.check(); err != nil {
-		return nil, err
 	}
 	return r.merge()
 }
@@ -129,7 +126,7 @@ func (r *reader) read(ctx context.Context, m metric, from, to int) error {
 			}
 		}
 	}
-	return nil
+	return r.check()
 }
 
 func (r *reader) sourceOf(w Workload, labels model.Metric) *source {

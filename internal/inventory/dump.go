@@ -72,16 +72,15 @@ type Dumps struct {
 	loader Loader
 	inv    Inventory
 	kinds  map[schema.GroupKind]Kind
-	// present holds the resources that have an object or a list of their own.
-	present sets.Set[string]
-	seen    sets.Set[string]
+	seen   sets.Set[string]
 }
 
 // NewDumps returns an empty set of dumps.
 func (l Loader) NewDumps() *Dumps {
-	d := &Dumps{loader: l, kinds: map[schema.GroupKind]Kind{}, present: sets.New[string](), seen: sets.New[string]()}
+	d := &Dumps{loader: l, kinds: map[schema.GroupKind]Kind{}, seen: sets.New[string]()}
 	for _, kind := range dumpKinds {
 		d.kinds[kind.gvk().GroupKind()] = kind
+		d.inv.Unread = append(d.inv.Unread, kind.Resource) // until it has an object or a list of its own
 	}
 	return d
 }
@@ -152,7 +151,7 @@ func (d *Dumps) addObject(raw []byte, list metav1.TypeMeta) error {
 	if !known {
 		return nil
 	}
-	d.present.Insert(kind.Resource)
+	d.inv.Unread = slices.DeleteFunc(d.inv.Unread, func(resource string) bool { return resource == kind.Resource })
 	if isList {
 		return nil
 	}
@@ -190,13 +189,5 @@ func (d *Dumps) addSeries(raw []byte) error {
 	return nil
 }
 
-// Inventory returns all that has been added.
-func (d *Dumps) Inventory() *Inventory {
-	inv := d.inv
-	for _, kind := range dumpKinds {
-		if !d.present.Has(kind.Resource) {
-			inv.Unread = append(inv.Unread, kind.Resource)
-		}
-	}
-	return &inv
-}
+// Inventory returns all that has been added. It is a copy, so that the rest of d can be freed.
+func (d *Dumps) Inventory() *Inventory { return new(d.inv) }

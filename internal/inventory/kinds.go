@@ -54,18 +54,20 @@ var PlannerKinds = []Kind{
 }
 
 func podGroups(system string) Kind {
-	resource, list := tide.PodGroupResources[system], &unstructured.UnstructuredList{}
-	list.SetGroupVersionKind(resource.GroupVersion().WithKind("PodGroupList"))
+	return unstructuredKind(tide.PodGroupResources[system].GroupVersion().WithKind("PodGroup"))
+}
+
+func unstructuredKind(gvk schema.GroupVersionKind) Kind {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
+	resource, _ := meta.UnsafeGuessKindToResource(gvk)
 	return Kind{Resource: resource.GroupResource().String(), list: list}
 }
 
 // KueueKinds bear only on whether batch work waits. They hold pod templates, and are never written to a dump.
 func KueueKinds() (kinds []Kind) {
 	for _, gvk := range kueue.Kinds {
-		list := &unstructured.UnstructuredList{}
-		list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-		resource, _ := meta.UnsafeGuessKindToResource(gvk)
-		kinds = append(kinds, Kind{Resource: resource.GroupResource().String(), list: list})
+		kinds = append(kinds, unstructuredKind(gvk))
 	}
 	return kinds
 }
