@@ -97,16 +97,17 @@ func (t *Totals) Add(other Totals) {
 
 // FinishedPercent is the share of a resource's idle time that ended as finished work.
 func (t Totals) FinishedPercent(name corev1.ResourceName) float64 {
-	if t.Idle[name] <= 0 {
-		return 0
-	}
-	return 100 * t.Finished[name] / t.Idle[name]
+	return percent(t.Finished[name], t.Idle[name])
 }
 
 // KeptPercent is the share of a resource's idle time that became batch work which was not lost.
 func (t Totals) KeptPercent(name corev1.ResourceName) float64 {
-	if t.Idle[name] <= 0 {
+	return percent(max(t.Used[name]-t.Lost[name], 0), t.Idle[name])
+}
+
+func percent(part, whole float64) float64 {
+	if whole <= 0 {
 		return 0
 	}
-	return 100 * max(t.Used[name]-t.Lost[name], 0) / t.Idle[name]
+	return 100 * part / whole
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"slices"
 	"time"
 
 	"tidegate.dev/tidegate/pkg/tide"
@@ -16,15 +15,16 @@ type Rates struct {
 
 // Measure finds the rates of a pool's members.
 func Measure(members []*tide.Node) Rates {
-	var idle tide.Resources
+	var idle, lent tide.Resources
 	for _, n := range members {
-		if n.Usable {
-			idle = idle.Plus(n.Size.Minus(n.OnlineRequests))
+		if !n.Usable {
+			continue
+		}
+		idle = idle.Plus(n.Size.Minus(n.OnlineRequests))
+		if n.Record.State == tide.Offline {
+			lent = lent.Plus(n.Size)
 		}
 	}
-	lent := tide.Offered(
-		slices.DeleteFunc(slices.Clone(members), func(n *tide.Node) bool { return n.Record.State != tide.Offline }),
-	)
 	rates := Rates{Idle: AmountsOf(idle), Lent: AmountsOf(lent), Used: map[string]Amounts{}}
 	for namespace, requests := range Holders(members) {
 		rates.Used[namespace] = AmountsOf(requests)
@@ -50,14 +50,8 @@ type Book struct {
 	Days map[time.Time]*Day
 }
 
-// NewBook returns a book with these days in it.
-func NewBook(pool string, days ...*Day) *Book {
-	b := &Book{Pool: pool, Days: map[time.Time]*Day{}}
-	for _, d := range days {
-		b.Day(d.Start).Add(d)
-	}
-	return b
-}
+// NewBook returns an empty book.
+func NewBook(pool string) *Book { return &Book{Pool: pool, Days: map[time.Time]*Day{}} }
 
 // Day returns the day that holds a time.
 func (b *Book) Day(t time.Time) *Day {
@@ -91,13 +85,12 @@ func (b *Book) Count(rates Rates, from, to time.Time) {
 // CountUnseen adds a span that nobody watched, from what the members show at its end. A pod counts from when it was
 // bound, and a node as lent from when it turned. What began and ended within the span is missed.
 func (b *Book) CountUnseen(members []*tide.Node, from, to time.Time) {
-	since := func(t time.Time) time.Time { return tide.Later(t, from) }
 	for _, n := range members {
 		if n.Usable && n.Record.State == tide.Offline {
-			b.Count(Rates{Lent: AmountsOf(n.Size)}, since(n.Record.Since), to)
+			b.Count(Rates{Lent: AmountsOf(n.Size)}, tide.Later(n.Record.Since, from), to)
 		}
 		for _, pod := range n.OfflinePods {
-			b.Count(Rates{Used: map[string]Amounts{pod.Namespace: AmountsOf(pod.Requests)}}, since(pod.Bound), to)
+			b.Count(Rates{Used: map[string]Amounts{pod.Namespace: AmountsOf(pod.Requests)}}, tide.Later(pod.Bound, from), to)
 		}
 	}
 	b.Count(Rates{Idle: Measure(members).Idle}, from, to)

@@ -24,7 +24,7 @@ func (c PodCounts) Add(other PodCounts) {
 // List returns the largest counts first, and sums the rest under Other.
 func (c PodCounts) List() []v1alpha1.LedgerWorkload {
 	list := []v1alpha1.LedgerWorkload{}
-	listed, rest := largest(c, func(pods int64) int64 { return pods })
+	listed, rest := splitBySize(c, func(pods int64) int64 { return pods })
 	for _, name := range listed {
 		list = append(list, v1alpha1.LedgerWorkload{Name: name, Pods: c[name]})
 	}
@@ -52,7 +52,7 @@ func (s Services) Add(paid ...v1alpha1.LedgerService) {
 // List is as that of PodCounts. A move counts as a second of waiting.
 func (s Services) List() []v1alpha1.LedgerService {
 	list, other := []v1alpha1.LedgerService{}, v1alpha1.LedgerService{Name: Other}
-	listed, rest := largest(s, func(p v1alpha1.LedgerService) int64 { return p.PodsMoved + p.WaitSeconds })
+	listed, rest := splitBySize(s, func(p v1alpha1.LedgerService) int64 { return p.PodsMoved + p.WaitSeconds })
 	for _, name := range listed {
 		list = append(list, s[name])
 	}
@@ -65,8 +65,8 @@ func (s Services) List() []v1alpha1.LedgerService {
 	return list
 }
 
-// largest splits names into those that a stored list has room for, largest first, and the rest.
-func largest[T any](all map[string]T, size func(T) int64) (listed, rest []string) {
+// splitBySize splits names into those that a stored list has room for, largest first, and the rest.
+func splitBySize[T any](all map[string]T, size func(T) int64) (listed, rest []string) {
 	bySize := func(a, b string) int { return cmp.Or(cmp.Compare(size(all[b]), size(all[a])), cmp.Compare(a, b)) }
 	for _, name := range slices.SortedFunc(maps.Keys(all), bySize) {
 		if name != Other && len(listed) < maxWorkloads {

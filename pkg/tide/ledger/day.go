@@ -114,7 +114,7 @@ func (d *Day) Object() *v1alpha1.TideLedger {
 	}
 	var other Usage
 	room := namespaceBytes
-	for _, name := range Largest(d.Namespaces) {
+	for _, name := range byShare(d.Namespaces) {
 		usage := *d.Namespaces[name]
 		if room -= len(name) + usage.bytes(); room < 0 || name == Other {
 			other.Add(usage)
@@ -140,8 +140,8 @@ func (u Usage) bytes() int {
 	return size
 }
 
-// Largest orders namespaces by their largest share of any resource, and Other last.
-func Largest(namespaces map[string]*Usage) []string {
+// byShare orders namespaces by their largest share of any resource, and Other last.
+func byShare(namespaces map[string]*Usage) []string {
 	var all Usage
 	for _, usage := range namespaces {
 		all.Add(*usage)

@@ -94,7 +94,7 @@ func NewReport(days []*Day, since, now time.Time, prices Amounts) Report {
 		if now.Sub(d.Through) <= time.Hour+time.Minute {
 			all.Count(Rates{Idle: d.IdleRate}, d.Through, now)
 		}
-		r.Through = slices.MaxFunc([]time.Time{r.Through, d.Through}, time.Time.Compare)
+		r.Through = tide.Later(d.Through, r.Through)
 	}
 	r.Pools = slices.Sorted(maps.Keys(newest))
 
@@ -107,7 +107,7 @@ func NewReport(days []*Day, since, now time.Time, prices Amounts) Report {
 		r.Add(d.Totals())
 		r.Days = append(r.Days, DayReport{Date: start.Format(time.DateOnly), Totals: d.Totals(), Hours: d.Hours})
 	}
-	for _, name := range Largest(sum.Namespaces) {
+	for _, name := range byShare(sum.Namespaces) {
 		usage := *sum.Namespaces[name]
 		r.Namespaces = append(r.Namespaces, NamespaceReport{name, usage, valueOf(Totals{Usage: usage}, prices)})
 	}

@@ -43,7 +43,8 @@ func (k *Keeper) open(ctx context.Context, pool *tide.Pool, members []*tide.Node
 			return nil, fmt.Errorf("reading the ledger: %w", err)
 		}
 		if stored != nil {
-			a.book, a.saved = ledger.NewBook(pool.Name, stored), stored.Through
+			a.saved = stored.Through
+			a.book.Day(stored.Start).Add(stored)
 			a.book.CountUnseen(members, stored.Through, now)
 			break
 		}
