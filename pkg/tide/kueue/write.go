@@ -120,13 +120,13 @@ func ignoreStale(err error) error {
 
 func (b *Bridge) ensureObjects(ctx context.Context, w poolUpdate) error {
 	checkErr := b.ensure(ctx, b.checks, w.pool, spec{ControllerName: ControllerName})
+	flavorErr := b.ensure(ctx, b.flavors, w.pool, flavorSpec(w.pool))
 	// A quota for another's flavor would send pods to nodes that we know nothing of.
-	if err := b.ensure(ctx, b.flavors, w.pool, flavorSpec(w.pool)); errors.Is(err, errNameTaken) {
-		return errors.Join(err, checkErr)
-	} else if err != nil {
-		checkErr = errors.Join(err, checkErr)
+	if errors.Is(flavorErr, errNameTaken) {
+		return errors.Join(flavorErr, checkErr)
 	}
-	return errors.Join(checkErr, b.ensure(ctx, b.queues, w.pool, queueSpec(w.pool, w.quota)), b.activate(ctx, w.pool))
+	queueErr := b.ensure(ctx, b.queues, w.pool, queueSpec(w.pool, w.quota))
+	return errors.Join(flavorErr, checkErr, queueErr, b.activate(ctx, w.pool))
 }
 
 func (b *Bridge) ensure(ctx context.Context, k *kind, pool *tide.Pool, s spec) error {

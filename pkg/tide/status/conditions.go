@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -120,9 +120,6 @@ func lockedOut(pool *tide.Pool, ds *appsv1.DaemonSet, members []*tide.Node) bool
 	if tide.ToleratesAsMarked(spec.Tolerations, pool.EvictOnline) {
 		return false
 	}
-	affinity := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
-	return slices.ContainsFunc(members, func(node *tide.Node) bool {
-		match, _ := affinity.Match(pool.Preview(node.Node, tide.Offline))
-		return match && pool.ToleratesOthers(spec.Tolerations, node.Node)
-	})
+	selects := pool.SelectedBy(&corev1.Pod{Spec: spec})
+	return slices.ContainsFunc(members, func(n *tide.Node) bool { return selects(pool.Preview(n.Node, tide.Offline)) })
 }
