@@ -85,12 +85,13 @@ type reconciler struct {
 	ledger          *keeper.Keeper
 	rehearser       *rehearser
 	steerer         *steerer
-	stops           *stopLog
+	stops           inbox[stoppedPod]
 	runs            *runLog
-	harms           *harmLog
+	harms           inbox[harm]
 	webhook         *webhook.Server
-	// heldLong holds the UIDs of the pods that were gated for longer than it takes to find room online.
-	heldLong *expiring.Expiring
+	// heldLong holds the UIDs of the pods that were gated for longer than it takes to find room online, and told those of the
+	// stopped pods whose owners have been told.
+	heldLong, told *expiring.Expiring
 	// devicesChanged is set when the store's count of DRA devices is out of date.
 	devicesChanged atomic.Bool
 	// queue is set before the first event handler runs.
@@ -143,8 +144,7 @@ func Add(ctx context.Context, mgr manager.Manager, config Config) error {
 	r := &reconciler{
 		client: mgr.GetClient(), clock: config.Clock, recorder: mgr.GetEventRecorder("tidegate-controller"),
 		factory: config.Factory, store: store.New(), filters: filters,
-		harms: &harmLog{}, heldLong: expiring.NewExpiring(),
-		stops: newStopLog(config.Clock), putOff: &putOffEvents{clock: config.Clock},
+		heldLong: expiring.NewExpiring(), told: expiring.NewExpiring(), putOff: &putOffEvents{clock: config.Clock},
 		pools: map[string]*poolMemory{}, histories: config.Clientset.CoreV1().ConfigMaps(config.Namespace),
 	}
 	r.executor = &act.Executor{

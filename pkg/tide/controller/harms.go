@@ -38,25 +38,6 @@ type harm struct {
 	seconds int64
 }
 
-// harmLog takes harms from the watch to the next plan, which knows their pools and owners. It is safe for concurrent use.
-type harmLog struct {
-	mu        sync.Mutex
-	uncounted []harm
-}
-
-func (l *harmLog) add(h harm) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.uncounted = append(l.uncounted, h)
-}
-
-func (l *harmLog) take() (harms []harm) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	harms, l.uncounted = l.uncounted, nil
-	return harms
-}
-
 // chosenAsVictim is true before the pod is deleted, so it shows even if that takes no time.
 func chosenAsVictim(pod *corev1.Pod) bool {
 	const byKubelet = "Preempting" // it makes room for a critical pod
@@ -115,7 +96,7 @@ func (m *poolMemory) labelFor(workloadName string) string {
 func (m *poolMemory) setWaitingDaemonPods(pool string, pods []*tide.Pod) {
 	counts := map[string]float64{ledger.Other: 0}
 	for _, pod := range pods {
-		counts[m.labelFor(workloadName(pod, func() *workload.Index { return workload.NewIndex(nil) }))]++
+		counts[m.labelFor(workloadName(pod, func() *workload.Index { return workload.NewIndex(&workload.Objects{}) }))]++
 	}
 	for name := range m.workloads {
 		if counts[name] == 0 {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"tidegate.dev/tidegate/pkg/tide/plan"
@@ -38,4 +39,23 @@ func (m mailbox) serve(ctx context.Context, work func(context.Context, plan.Snap
 			}
 		}
 	}
+}
+
+// inbox gathers what happens between two plans, for the second to deal with. It is safe for concurrent use.
+type inbox[T any] struct {
+	mu    sync.Mutex
+	items []T
+}
+
+func (in *inbox[T]) add(item T) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.items = append(in.items, item)
+}
+
+func (in *inbox[T]) take() (items []T) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	items, in.items = in.items, nil
+	return items
 }

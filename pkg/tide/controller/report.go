@@ -54,6 +54,10 @@ func (r *reconciler) report(
 			}
 		}
 	}
+	for _, d := range tide.Filter(p.Decisions, func(d plan.Decision) bool { return d.Reason == plan.ReasonPressureBackOff }) {
+		r.recorder.Eventf(d.Pod.Pod, nil, corev1.EventTypeWarning, string(d.Reason), "Evict",
+			"Not evicted for now: %s. Raise its requests.", d.Message)
+	}
 	var errs []error
 	for _, in := range inputs {
 		if r.recordLatePods(r.pools[in.Pool.Name], in.Pool, in.Summary.Late) {
@@ -82,10 +86,6 @@ func (r *reconciler) reportPool(
 	r.setPoolMetrics(pool.Name, next)
 	setLatePods(pool.Name, in.Summary.Late)
 	memory.setWaitingDaemonPods(pool.Name, in.Summary.WaitingDaemonPods)
-	for _, pod := range in.Summary.Spared {
-		r.recorder.Eventf(pod.Pod, nil, corev1.EventTypeWarning, "PressureBackOff", "Evict",
-			"Not evicted for now: its workload overloads each node that it reaches. Raise its requests.")
-	}
 
 	gone := pool.Deleting() && len(in.Members) == 0 &&
 		(now.Sub(pool.Object.DeletionTimestamp.Time) > unsteerTimeout || len(scalein.Leftovers(s)) == 0)

@@ -10,8 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	expiring "k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/utils/clock"
 
 	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/tide/plan"
@@ -29,41 +27,14 @@ type stoppedPod struct {
 	lost    time.Duration
 }
 
-// stopLog gathers the offline pods that were stopped, so that each owner gets one event, and not each pod. It is safe
-// for concurrent use.
-type stopLog struct {
-	clock clock.PassiveClock
-	// noted holds the pods' UIDs, since both Kueue and an eviction may stop one.
-	noted *expiring.Expiring
-
-	mu     sync.Mutex
-	untold []stoppedPod
-}
-
-func newStopLog(clock clock.PassiveClock) *stopLog {
-	return &stopLog{clock: clock, noted: expiring.NewExpiring()}
-}
-
-func (l *stopLog) add(pod *tide.Pod, reason plan.Reason, message string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, noted := l.noted.Get(pod.UID); !noted {
-		l.noted.Set(pod.UID, nil, time.Hour)
-		l.untold = append(l.untold, stoppedPod{pod, reason, message, pod.Unsaved(l.clock.Now())})
-	}
-}
-
-// take returns the pods that have been added since its last call.
-func (l *stopLog) take() (untold []stoppedPod) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	untold, l.untold = l.untold, nil
-	return untold
-}
-
-// tellOwners sends the events for the pods that have just been stopped, and notes on their Jobs how long they ran.
+// tellOwners sends each owner one event for its pods that have just been stopped, and notes on Jobs how long they ran.
 func (r *reconciler) tellOwners(workloads *workload.Objects) {
-	untold := r.stops.take()
+	// Both Kueue and an eviction may stop a pod.
+	untold := slices.DeleteFunc(r.stops.take(), func(pod stoppedPod) bool {
+		_, told := r.told.Get(pod.UID)
+		r.told.Set(pod.UID, nil, time.Hour)
+		return told
+	})
 	if len(untold) == 0 {
 		return
 	}
@@ -131,7 +102,7 @@ func describeStops(pods []stoppedPod) (message string, listed int) {
 // recordStop accounts for an offline pod that has been stopped.
 func (r *reconciler) recordStop(pool string, pod *tide.Pod, reason plan.Reason, message string) {
 	r.ledger.Stopped(pool, pod)
-	r.stops.add(pod, reason, message)
+	r.stops.add(stoppedPod{pod, reason, message, pod.Unsaved(r.clock.Now())})
 }
 
 // recordRequeues accounts for the pods that Kueue is about to stop.

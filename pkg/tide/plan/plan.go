@@ -50,6 +50,4 @@ type PoolSummary struct {
 	// Quota and Verdicts are set for a pool that serves Kueue.
 	Quota    tide.Resources
 	Verdicts []Verdict
-	// Spared are pods that overload their node but whose workload is being backed off.
-	Spared []*tide.Pod
 }

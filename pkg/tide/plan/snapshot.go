@@ -24,8 +24,7 @@ type Snapshot struct {
 	// FinishedUntracked are the pods that finished by themselves while their Job did not track them.
 	FinishedUntracked []*tide.Pod
 	Budgets           []*policyv1.PodDisruptionBudget
-	// Workloads are the pods' owners. With none, each controller is a service of unknown size whose pods are
-	// evicted first.
+	// Workloads are the pods' owners.
 	Workloads *workload.Objects
 	// GangMinimums say how many pods a gang needs. One that is not listed needs all that it has.
 	GangMinimums map[tide.Group]int

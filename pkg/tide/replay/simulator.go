@@ -66,7 +66,9 @@ func (s *simulator) forecast(confidences ...float64) [][]forecast.Outlook {
 func (s *simulator) play(pool *tide.Pool, outlooks []forecast.Outlook) []Row {
 	_, offlineReserve := pool.Reserves(s.nodes)
 	most := s.nodes - offlineReserve
-	rows, online, reclaiming := make([]Row, len(s.loads)), newArrivals(most), 0
+	rows, online, reclaiming := make([]Row, len(s.loads)), most, 0
+	// returned counts the nodes that have come back before each minute.
+	returned := make([]int, len(s.loads)+1)
 	var surplus plan.Surplus
 	for t, load := range s.loads {
 		row := &rows[t]
@@ -79,28 +81,38 @@ func (s *simulator) play(pool *tide.Pool, outlooks []forecast.Outlook) []Row {
 		size.Nodes = max(size.Nodes, s.windows[t])
 
 		row.Wanted = min(size.Count(), most)
-		row.Asked = max(0, row.Wanted-online.count-reclaiming)
+		row.Asked = max(0, row.Wanted-online-reclaiming)
 		reclaiming += row.Asked
+		var arriving int
 		if t >= s.delay {
-			online.add(rows[t-s.delay].Asked, row.Time)
-			reclaiming -= rows[t-s.delay].Asked
+			arriving = rows[t-s.delay].Asked
 		}
+		online, reclaiming, returned[t+1] = online+arriving, reclaiming-arriving, returned[t]+arriving
 
-		kept := online.count + reclaiming
+		kept := online + reclaiming
 		// A node is spare only if its pods have room on those that are online now.
-		spare := countWhile(online.count-row.Needed, func(gone int) bool {
+		spare := countWhile(online-row.Needed, func(gone int) bool {
 			return size.Spares(kept-gone, float64(kept-gone-1))
 		})
 		if pool.Lends() {
-			online.remove(countWhile(spare, func(gone int) bool {
-				return surplus.Lasted(kept-gone, online.since(gone), pool.LendAfter, row.Time)
-			}))
+			online -= countWhile(spare, func(gone int) bool {
+				return surplus.Lasted(kept-gone, s.onlineSince(returned[:t+2], online-gone), pool.LendAfter, row.Time)
+			})
 		}
 		surplus = surplus.Observe(kept-spare, pool.LendAfter, row.Time)
-		row.Online, row.Reclaiming, row.Lent = online.count, reclaiming, s.nodes-online.count-reclaiming
+		row.Online, row.Reclaiming, row.Lent = online, reclaiming, s.nodes-online-reclaiming
 		row.Waiting = row.Needed > row.Online
 	}
 	return rows
+}
+
+// onlineSince is when the oldest of so many newest online nodes came back, or zero if it has always been online. The oldest
+// are lent first.
+func (s *simulator) onlineSince(returned []int, newest int) time.Time {
+	if minutes, _ := slices.BinarySearch(returned, returned[len(returned)-1]-newest+1); minutes > 0 {
+		return s.timeOf(minutes - 1)
+	}
+	return time.Time{}
 }
 
 // countWhile returns how many of the numbers from 0 up to most hold, given that none does after one that does not.

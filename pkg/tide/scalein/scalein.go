@@ -116,7 +116,7 @@ func Decide(s *plan.Snapshot, now time.Time) Plan {
 
 // Leftovers returns the removal of each cost that no pool wants any more.
 func Leftovers(s *plan.Snapshot) (costs Costs) {
-	for _, rs := range replicaSetsOf(s, workload.NewIndex(nil)) {
+	for _, rs := range replicaSetsOf(s, workload.NewIndex(s.Workloads)) {
 		if len(rs.pools) == 0 {
 			costs = append(costs, rs.unsteer()...)
 		}

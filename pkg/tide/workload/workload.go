@@ -56,8 +56,8 @@ func (o *Objects) Add(obj runtime.Object) {
 	}
 }
 
-// JobsByUID takes nil for objects that have not been read.
-func (o *Objects) JobsByUID() map[types.UID]*batchv1.Job { return byUID(ptr.Deref(o, Objects{}).Jobs) }
+// JobsByUID indexes the Jobs.
+func (o *Objects) JobsByUID() map[types.UID]*batchv1.Job { return byUID(o.Jobs) }
 
 // Owner is a pod's controller with the chain above it.
 type Owner struct {
@@ -87,8 +87,6 @@ type Owner struct {
 
 // Index finds owners. It is not safe for concurrent use.
 type Index struct {
-	// objects is nil if the caller has not read them. Every controller is then a service of unknown size.
-	objects      *Objects
 	replicaSets  map[types.UID]*appsv1.ReplicaSet
 	deployments  map[types.UID]*appsv1.Deployment
 	statefulSets map[types.UID]*appsv1.StatefulSet
@@ -109,15 +107,13 @@ func ServiceName(kind, namespace, name string) string { return kind + " " + name
 
 func replicas(count *int32) int { return int(ptr.Deref(count, 1)) }
 
-// NewIndex takes nil for objects that have not been read.
+// NewIndex indexes the objects.
 func NewIndex(objects *Objects) *Index {
-	x := &Index{objects: objects, owners: map[types.UID]*Owner{}}
-	if objects == nil {
-		return x
+	x := &Index{
+		replicaSets: byUID(objects.ReplicaSets), deployments: byUID(objects.Deployments),
+		statefulSets: byUID(objects.StatefulSets), owners: map[types.UID]*Owner{},
 	}
-	x.replicaSets, x.deployments = byUID(objects.ReplicaSets), byUID(objects.Deployments)
-	x.statefulSets = byUID(objects.StatefulSets)
-	x.indexChildren()
+	x.indexChildren(objects)
 	x.autoscalers = map[string][]*autoscalingv2.HorizontalPodAutoscaler{}
 	for _, hpa := range objects.Autoscalers {
 		target := ServiceName(hpa.Spec.ScaleTargetRef.Kind, hpa.Namespace, hpa.Spec.ScaleTargetRef.Name)
@@ -142,20 +138,20 @@ func byUID[T metav1.Object](objs []T) map[types.UID]T {
 	return index
 }
 
-func (x *Index) indexChildren() {
+func (x *Index) indexChildren(objects *Objects) {
 	x.children, x.childReplicas, x.sizes = map[types.UID][]*appsv1.ReplicaSet{}, map[types.UID]int{}, map[string]int{}
-	for _, rs := range x.objects.ReplicaSets {
+	for _, rs := range objects.ReplicaSets {
 		if parent := metav1.GetControllerOfNoCopy(rs); parent != nil {
 			x.children[parent.UID] = append(x.children[parent.UID], rs)
 			x.childReplicas[parent.UID] += replicas(rs.Spec.Replicas)
 		}
 	}
-	for _, d := range x.objects.Deployments {
+	for _, d := range objects.Deployments {
 		if parent := metav1.GetControllerOfNoCopy(d); parent != nil {
 			x.childReplicas[parent.UID] += replicas(d.Spec.Replicas)
 		}
 	}
-	for _, sts := range x.objects.StatefulSets {
+	for _, sts := range objects.StatefulSets {
 		if parent := metav1.GetControllerOfNoCopy(sts); parent != nil {
 			x.childReplicas[parent.UID] += replicas(sts.Spec.Replicas)
 			if parent.Kind == "LeaderWorkerSet" { // this StatefulSet runs one leader for each group
@@ -163,7 +159,7 @@ func (x *Index) indexChildren() {
 			}
 		}
 	}
-	for _, ud := range x.objects.UnitedDeployments {
+	for _, ud := range objects.UnitedDeployments {
 		var allocated int32
 		for _, n := range ud.Status.SubsetReplicas {
 			allocated += n
@@ -220,7 +216,7 @@ func (x *Index) climb(o *Owner, ref *metav1.OwnerReference) *metav1.OwnerReferen
 	case sts != nil && o.StatefulSet == nil:
 		obj, o.StatefulSet, o.Replicas, o.MinReadySeconds = sts, sts, replicas(sts.Spec.Replicas), sts.Spec.MinReadySeconds
 		o.Ordered = sts.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
-	case x.objects != nil && strings.HasPrefix(ref.APIVersion, appsv1.GroupName+"/"):
+	case strings.HasPrefix(ref.APIVersion, appsv1.GroupName+"/"):
 		o.Missing = true
 		return nil
 	default:

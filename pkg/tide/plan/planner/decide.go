@@ -58,10 +58,7 @@ func decide(c *state.Cluster) plan.Plan {
 		deadlines = append(deadlines, poolDeadlines(c, p, needs[p], summary.Surplus)...)
 	}
 	for _, p := range acting {
-		add(offline.Clear(c, p), offline.MakeRoom(c, p))
-		shedding := offline.Shed(c, p)
-		result.Pools[p.Name].Spared = podsWith(shedding, plan.ReasonPressureBackOff)
-		add(shedding)
+		add(offline.Clear(c, p), offline.MakeRoom(c, p), offline.Shed(c, p))
 		lend.ProtectFromAutoscalers(c, p, needs[p], result.Pools[p.Name].Wanted)
 		deadlines = append(deadlines, lend.MarkWaterline(c, p)...)
 	}

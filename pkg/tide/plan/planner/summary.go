@@ -32,13 +32,3 @@ func summarizeLending(o *plan.PoolSummary, decisions []plan.Decision) {
 		o.NotLent[index[d.Reason]].Count++
 	}
 }
-
-func podsWith(decisions []plan.Decision, reason plan.Reason) []*tide.Pod {
-	var pods []*tide.Pod
-	for _, d := range decisions {
-		if d.Reason == reason {
-			pods = append(pods, d.Pod)
-		}
-	}
-	return pods
-}

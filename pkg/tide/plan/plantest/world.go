@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
-	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -36,9 +35,8 @@ type World struct {
 	Pods  map[string]*corev1.Pod
 	// MinAvailable holds the budget of each app that has one.
 	MinAvailable map[string]int32
-	// Workloads is nil until a Deployment is added.
-	Workloads *workload.Objects
-	serial    int
+	Workloads    *workload.Objects
+	serial       int
 }
 
 // New returns a world with one pool, "main", that has no reserves or headroom and lends at once.
@@ -46,6 +44,7 @@ func New() *World {
 	return &World{
 		Now: time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC), Spec: tidetest.Pool("main", "0", "0"),
 		Nodes: map[string]*corev1.Node{}, Pods: map[string]*corev1.Pod{}, MinAvailable: map[string]int32{},
+		Workloads: &workload.Objects{},
 	}
 }
 
@@ -136,7 +135,7 @@ func (w *World) AddDeployment(template corev1.PodTemplateSpec, nodes ...string) 
 	rs.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(d, apps.WithKind("Deployment"))}
 	template.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(rs, apps.WithKind("ReplicaSet"))}
 
-	workloads := ptr.Deref(w.Workloads, workload.Objects{})
+	workloads := *w.Workloads
 	workloads.Deployments = append(slices.Clip(workloads.Deployments), d)
 	workloads.ReplicaSets = append(slices.Clip(workloads.ReplicaSets), rs)
 	w.Workloads = &workloads
@@ -150,7 +149,7 @@ func (w *World) AddDaemonSet(template corev1.PodTemplateSpec, nodes ...string) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: app, UID: types.UID(app)},
 		Spec:       appsv1.DaemonSetSpec{Template: template},
 	}
-	workloads := ptr.Deref(w.Workloads, workload.Objects{})
+	workloads := *w.Workloads
 	workloads.DaemonSets = append(slices.Clip(workloads.DaemonSets), ds)
 	w.Workloads = &workloads
 	template.OwnerReferences = workload.NewDaemon(ds).Pod.OwnerReferences

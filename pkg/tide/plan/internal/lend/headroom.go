@@ -76,9 +76,9 @@ func ProtectFromAutoscalers(c *state.Cluster, p *state.Pool, nd Need, wanted int
 	nodes := tide.Filter(p.Members, c.CountsAsOnline)
 	slices.SortStableFunc(nodes, func(a, b *state.Node) int {
 		return cmp.Or(
-			state.TrueFirst(a.Next().Keep, b.Next().Keep),
-			state.TrueFirst(len(a.OnlinePods) > 0, len(b.OnlinePods) > 0),
-			state.TrueFirst(a.Record.Keep, b.Record.Keep))
+			tide.TrueFirst(a.Next().Keep, b.Next().Keep),
+			tide.TrueFirst(len(a.OnlinePods) > 0, len(b.OnlinePods) > 0),
+			tide.TrueFirst(a.Record.Keep, b.Record.Keep))
 	})
 	for _, n := range nodes[:min(len(nodes), wanted)] {
 		c.SetKeep(n, n.Next().Keep || !c.Drifted.Has(n.Name))

@@ -229,9 +229,9 @@ func (l *lender) candidates() []*state.Node {
 	slices.SortFunc(nodes, func(a, b *state.Node) int {
 		x, y := costs[a.Index], costs[b.Index]
 		return cmp.Or(
-			state.TrueFirst(!x.deferred, !y.deferred),
-			state.TrueFirst(x.pods == 0, y.pods == 0),
-			state.TrueFirst(!x.stateful, !y.stateful),
+			tide.TrueFirst(!x.deferred, !y.deferred),
+			tide.TrueFirst(x.pods == 0, y.pods == 0),
+			tide.TrueFirst(!x.stateful, !y.stateful),
 			l.LowerFirst(b, a))
 	})
 	empty := len(tide.Filter(nodes, func(n *state.Node) bool { return costs[n.Index].pods == 0 }))

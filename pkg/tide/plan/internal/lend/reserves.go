@@ -42,10 +42,10 @@ func fillOnlineReserve(c *state.Cluster, p *state.Pool, want int) []plan.Decisio
 	}
 	slices.SortStableFunc(tideNodes, func(a, b *state.Node) int {
 		return cmp.Or(
-			state.TrueFirst(a.State() == tide.Online, b.State() == tide.Online),
-			state.TrueFirst(a.State() != tide.Offline, b.State() != tide.Offline),
-			state.TrueFirst(!a.Runs(tide.OfflineSide), !b.Runs(tide.OfflineSide)),
-			state.TrueFirst(!forGood[a], !forGood[b]),
+			tide.TrueFirst(a.State() == tide.Online, b.State() == tide.Online),
+			tide.TrueFirst(a.State() != tide.Offline, b.State() != tide.Offline),
+			tide.TrueFirst(!a.Runs(tide.OfflineSide), !b.Runs(tide.OfflineSide)),
+			tide.TrueFirst(!forGood[a], !forGood[b]),
 			cmp.Compare(b.Fullness(), a.Fullness()))
 	})
 	var decisions []plan.Decision

@@ -131,7 +131,7 @@ func movingPods(c *state.Cluster) []state.Placement {
 		}
 	}
 	slices.SortStableFunc(pods, func(a, b state.Placement) int {
-		return state.TrueFirst(a.Node.State() == tide.Lending, b.Node.State() == tide.Lending)
+		return tide.TrueFirst(a.Node.State() == tide.Lending, b.Node.State() == tide.Lending)
 	})
 	return pods
 }

@@ -107,7 +107,7 @@ func fewestVictims(
 		return state.LossOfPod(c, pod)
 	}
 	slices.SortStableFunc(candidates, func(a, b *tide.Pod) int {
-		return cmp.Or(state.TrueFirst(a.DeletionTimestamp == nil, b.DeletionTimestamp == nil), loss(b).Compare(loss(a)))
+		return cmp.Or(tide.TrueFirst(a.DeletionTimestamp == nil, b.DeletionTimestamp == nil), loss(b).Compare(loss(a)))
 	})
 	var victims []*tide.Pod
 	for i, candidate := range candidates {

@@ -88,7 +88,7 @@ func heaviestPods(c *state.Cluster, n *state.Node, reading tide.Reading) []*tide
 		func(pod *tide.Pod) bool { return !n.Evicts(pod) && !pod.Bound.After(n.Report.Time) })
 	slices.SortStableFunc(pods, func(a, b *tide.Pod) int {
 		return cmp.Or(
-			state.TrueFirst(allowed(a), allowed(b)),
+			tide.TrueFirst(allowed(a), allowed(b)),
 			cmp.Compare(usage(b), usage(a)),
 			state.LossOfPod(c, a).Compare(state.LossOfPod(c, b)))
 	})

@@ -96,8 +96,8 @@ func (ch *nodeChoice) best(ps *state.PodSet, waiting []*state.PodSet) *Candidate
 	}
 	return slices.MinFunc(rivals, func(a, b *Candidate) int {
 		return cmp.Or(
-			state.TrueFirst(a.loss == state.NoLoss, b.loss == state.NoLoss),
-			state.TrueFirst(!a.loss.ForGood, !b.loss.ForGood),
+			tide.TrueFirst(a.loss == state.NoLoss, b.loss == state.NoLoss),
+			tide.TrueFirst(!a.loss.ForGood, !b.loss.ForGood),
 			cmp.Compare(gain[b], gain[a]),
 			a.loss.Compare(b.loss),
 			cmp.Compare(a.Size.MilliCPU, b.Size.MilliCPU),

@@ -42,7 +42,7 @@ func RankByLoss(c *state.Cluster, candidates []*Candidate, need int, breakTie fu
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b *Candidate) int {
-		return cmp.Or(a.loss.Compare(b.loss), state.TrueFirst(!a.Pressured, !b.Pressured))
+		return cmp.Or(a.loss.Compare(b.loss), tide.TrueFirst(!a.Pressured, !b.Pressured))
 	})
 	batch.BreakTies(candidates, func(first, other *Candidate) bool { return first.loss.AboutTheSameAs(other.loss) },
 		breakTie)
@@ -51,7 +51,7 @@ func RankByLoss(c *state.Cluster, candidates []*Candidate, need int, breakTie fu
 // ExpectedSooner keeps to what was announced, since long jobs have been steered by that.
 func ExpectedSooner(a, b *Candidate) int {
 	aUntil, bUntil := a.Pool.LentUntil(a.Node.Node.Node), b.Pool.LentUntil(b.Node.Node.Node)
-	return cmp.Or(state.TrueFirst(!aUntil.IsZero(), !bUntil.IsZero()), aUntil.Compare(bUntil))
+	return cmp.Or(tide.TrueFirst(!aUntil.IsZero(), !bUntil.IsZero()), aUntil.Compare(bUntil))
 }
 
 // servesSooner prefers the node whose batch work stops soonest, and then one that holds the waiting pods' images.

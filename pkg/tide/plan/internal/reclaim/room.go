@@ -25,7 +25,7 @@ func openOnlineNodes(c *state.Cluster) []*state.Node {
 	}
 	stays := func(n *state.Node) bool { return n.Pool == nil || n.Reserve() == tide.OnlineSide }
 	slices.SortStableFunc(nodes, func(a, b *state.Node) int {
-		return cmp.Or(state.TrueFirst(stays(a), stays(b)), c.LowerFirst(a, b))
+		return cmp.Or(tide.TrueFirst(stays(a), stays(b)), c.LowerFirst(a, b))
 	})
 	return nodes
 }

@@ -38,9 +38,6 @@ func indexDaemons(c *Cluster) *DaemonIndex {
 			}
 		}
 	}
-	if c.Workloads == nil {
-		return x
-	}
 	for _, ds := range c.Workloads.DaemonSets {
 		if ds.DeletionTimestamp == nil {
 			x.daemons = append(x.daemons, workload.NewDaemon(ds))
@@ -68,8 +65,8 @@ func (x *DaemonIndex) canaryOf(c *Cluster, p *Pool, d *workload.Daemon) *Node {
 	}
 	return slices.MinFunc(members, func(a, b *Node) int {
 		return cmp.Or(
-			TrueFirst(a.Record.State == tide.Online, b.Record.State == tide.Online),
-			TrueFirst(a.Record.State != tide.Offline, b.Record.State != tide.Offline))
+			tide.TrueFirst(a.Record.State == tide.Online, b.Record.State == tide.Online),
+			tide.TrueFirst(a.Record.State != tide.Offline, b.Record.State != tide.Offline))
 	})
 }
 

@@ -36,7 +36,7 @@ func (c *Cluster) DeploymentOf(pod *tide.Pod) *Deployment {
 		}
 	}
 	slices.SortStableFunc(d.Own, func(a, b *tide.Pod) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), TrueFirst(!a.Ready, !b.Ready),
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), tide.TrueFirst(!a.Ready, !b.Ready),
 			b.Bound.Compare(a.Bound))
 	})
 	since := func(pod *tide.Pod) time.Time { return cmp.Or(d.Service.MoveOf(pod), &Move{}).Since }

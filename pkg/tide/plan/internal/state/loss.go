@@ -36,8 +36,8 @@ func (l Loss) AboutTheSameAs(o Loss) bool {
 // CompareKind leaves out how long the pods have run.
 func (l Loss) CompareKind(o Loss) int {
 	return cmp.Or(
-		TrueFirst(!l.ForGood, !o.ForGood),
-		TrueFirst(!l.Unwarned, !o.Unwarned),
+		tide.TrueFirst(!l.ForGood, !o.ForGood),
+		tide.TrueFirst(!l.Unwarned, !o.Unwarned),
 		cmp.Compare(l.priority, o.priority),
 		cmp.Compare(l.Groups, o.Groups),
 	)
