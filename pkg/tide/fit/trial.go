@@ -29,7 +29,6 @@ type Trial struct {
 	// changes counts all changes, and repellingChanges those to pods with anti-affinity, which can repel pods that
 	// have no rule themselves.
 	changes, repellingChanges int
-	lastBound, lastUnbound    *corev1.Pod
 }
 
 // preFiltered is the result of the PreFilter plugins for one shape.
@@ -115,7 +114,7 @@ func (t *Trial) filter(pod *tide.Pod, node int) *fwk.Status {
 	if pod.Coupled || t.devices.backs(pod) || claimsAVolume(pod.Pod) {
 		changes = t.changes
 	}
-	unbound, pre := t.withoutNode(pod.Pod), t.preFiltered[pod.Shape]
+	unbound, pre := withoutNode(pod.Pod), t.preFiltered[pod.Shape]
 	if pre == nil || pre.changes != changes || t.neighbours.repelsByOrdinal && pre.pod != pod {
 		pre = t.preFilter(unbound)
 		pre.changes, pre.pod, t.preFiltered[pod.Shape] = changes, pod, pre
@@ -123,17 +122,13 @@ func (t *Trial) filter(pod *tide.Pod, node int) *fwk.Status {
 	return t.runFilters(pre, unbound, node)
 }
 
-// withoutNode keeps its last copy, since a pod is tried on several nodes in a row.
-func (t *Trial) withoutNode(pod *corev1.Pod) *corev1.Pod {
+func withoutNode(pod *corev1.Pod) *corev1.Pod {
 	if pod.Spec.NodeName == "" {
 		return pod
 	}
-	if t.lastBound != pod {
-		unbound := *pod
-		unbound.Spec.NodeName = ""
-		t.lastBound, t.lastUnbound = pod, &unbound
-	}
-	return t.lastUnbound
+	unbound := *pod
+	unbound.Spec.NodeName = ""
+	return &unbound
 }
 
 func (t *Trial) preFilter(pod *corev1.Pod) *preFiltered {
@@ -163,7 +158,7 @@ func claimsAVolume(pod *corev1.Pod) bool {
 // reserveDevices has the DRA plugin allocate for the pod, as in a scheduling cycle. If the pod does not fit, the
 // devices that it waits for are held by others, and so are not free either.
 func (t *Trial) reserveDevices(pod *tide.Pod, node int) {
-	unbound := t.withoutNode(pod.Pod)
+	unbound := withoutNode(pod.Pod)
 	if pre := t.preFilter(unbound); t.runFilters(pre, unbound, node).IsSuccess() {
 		t.devices.claims.adding = allocation{pod: pod, node: node}
 		t.framework.RunReservePluginsReserve(t.ctx, pre.state, unbound, t.lister.nodes[node].Node().Name)

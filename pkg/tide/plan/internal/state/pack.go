@@ -93,8 +93,6 @@ type FirstFit struct {
 	// misfits counts, for each shape, the nodes at the front of the list that it does not fit. Nodes only
 	// get fuller until a revert, which restores these counts too, so a search need not try them again.
 	misfits map[tide.Shape]int
-	// tooFull does the same by the CPU and memory asked for, which many shapes share.
-	tooFull map[[2]int64]int
 	// margin is the CPU and memory that a pod must leave free on its node.
 	margin tide.Resources
 	// preferred, if set, is searched first.
@@ -103,7 +101,7 @@ type FirstFit struct {
 
 // NewFirstFit searches the nodes in their order.
 func NewFirstFit(nodes []*Node) *FirstFit {
-	return &FirstFit{Nodes: nodes, misfits: map[tide.Shape]int{}, tooFull: map[[2]int64]int{}}
+	return &FirstFit{Nodes: nodes, misfits: map[tide.Shape]int{}}
 }
 
 // PreferringRoomy returns a search of the same nodes that leaves a margin on the first ones, for as long as any of
@@ -123,21 +121,6 @@ func (f *FirstFit) needs(pod *tide.Pod) tide.Resources {
 	}
 }
 
-// firstWithRoom is the index of the first node that has the CPU and memory that the pod asks for.
-func (f *FirstFit) firstWithRoom(c *Cluster, pod *tide.Pod) int {
-	requests := f.needs(pod)
-	key := [2]int64{requests.MilliCPU, requests.Memory}
-	start := f.tooFull[key]
-	full := slices.IndexFunc(f.Nodes[start:], func(n *Node) bool { return !n.Vacated && n.Unclaimed.Covers(requests) })
-	if full < 0 {
-		full = len(f.Nodes) - start
-	}
-	if full > 0 {
-		Adjust(c, f.tooFull, key, full)
-	}
-	return start + full
-}
-
 // Find returns the first node that fits the pod and that allow, if given, accepts.
 func (f *FirstFit) Find(c *Cluster, pod *tide.Pod, allow func(*Node) bool) *Node {
 	if c.Trial.Cancelled() {
@@ -148,7 +131,7 @@ func (f *FirstFit) Find(c *Cluster, pod *tide.Pod, allow func(*Node) bool) *Node
 			return n
 		}
 	}
-	start := max(f.misfits[pod.Shape], f.firstWithRoom(c, pod))
+	start := f.misfits[pod.Shape]
 	var found *Node
 	skipped, counting := 0, !pod.Coupled // a coupled pod may fit later where it does not now
 	for _, n := range f.Nodes[start:] {
@@ -165,7 +148,7 @@ func (f *FirstFit) Find(c *Cluster, pod *tide.Pod, allow func(*Node) bool) *Node
 		counting = false
 	}
 	if skipped > 0 {
-		Adjust(c, f.misfits, pod.Shape, start+skipped-f.misfits[pod.Shape])
+		Adjust(c, f.misfits, pod.Shape, skipped)
 	}
 	return found
 }
