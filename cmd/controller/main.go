@@ -85,8 +85,12 @@ func main() {
 		"Address for the webhook that holds back pods which could preempt a service, or 0 for none.")
 	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0",
 		"Address for profiles, which are not authenticated, or 0 for none.")
-	flags.StringSliceVar(&o.allowedHosts, "rollout-allowed-hosts", nil,
-		"Hosts that any Rollout's webhooks and metrics may call, as host, host:port or *.suffix, besides the Services of its own namespace.")
+	flags.StringSliceVar(
+		&o.allowedHosts,
+		"rollout-allowed-hosts",
+		nil,
+		"Hosts that any Rollout's webhooks and metrics may call, as host, host:port or *.suffix, besides the Services of its own namespace.",
+	)
 	os.Exit(cli.Run(cmd))
 }
 

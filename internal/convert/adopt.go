@@ -202,9 +202,7 @@ func subsetsFor(pod *corev1.Pod, nodes []*corev1.Node, pools tide.Pools) (subset
 		switch pool := pools.Of(node); {
 		case pool == nil:
 			match, _ := affinity.Match(node)
-			others = others || match && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-				return t.Effect != corev1.TaintEffectPreferNoSchedule && !tide.Tolerates(pod.Spec.Tolerations, t)
-			})
+			others = others || match && !tide.Repels(node, pod.Spec.Tolerations)
 		case !pool.SelectedBy(pod)(pool.Preview(node, tide.Online)):
 		case tide.RecordOf(node).Reserve == tide.OnlineSide:
 			reserved = true

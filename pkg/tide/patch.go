@@ -3,7 +3,6 @@ package tide
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -41,11 +40,9 @@ func MarksPatch(from, to *corev1.Node) ([]byte, error) {
 // but its annotations with the original.
 func WithAnnotation(pod *corev1.Pod, key, value string) *corev1.Pod {
 	out := *pod
-	out.Annotations = make(map[string]string, len(pod.Annotations)+1)
-	maps.Copy(out.Annotations, pod.Annotations)
-	delete(out.Annotations, key)
-	if value != "" {
-		out.Annotations[key] = value
+	out.Annotations = labels.Merge(pod.Annotations, labels.Set{key: value})
+	if value == "" {
+		delete(out.Annotations, key)
 	}
 	return &out
 }

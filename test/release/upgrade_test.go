@@ -34,7 +34,8 @@ func upgrade(t *testing.T, released, template string) {
 	current := filepath.Join(rig.Root(), "bin")
 	r := rig.Bare(t, sandbox.Options{BinDir: current, WithoutManifests: true})
 	r.Must(r.Apply(t.Context(), []byte(r.Kubectl("kustomize", filepath.Join(released, "manifests")))))
-	r.Scheduler, r.Controller = r.StartReleased(released, r.StartScheduler), r.StartReleased(released, r.StartControllerWithoutWebhook)
+	r.Scheduler = r.StartReleased(released, r.StartScheduler)
+	r.Controller = r.StartReleased(released, r.StartControllerWithoutWebhook)
 
 	r.AddNodes(6, 4, rig.InZones("a", "b"))
 	r.AddPool("2", "0")

@@ -21,7 +21,9 @@ func Releases(tb testing.TB) []string {
 }
 
 // StartReleased runs a program of one of Releases. It takes StartControllerWithoutWebhook or StartScheduler.
-func (r *Rig) StartReleased(dir string, start func(context.Context, ...string) (*sandbox.Process, error)) *sandbox.Process {
+func (r *Rig) StartReleased(
+	dir string, start func(context.Context, ...string) (*sandbox.Process, error),
+) *sandbox.Process {
 	r.T.Helper()
 	current := r.BinDir
 	defer func() { r.BinDir = current }()

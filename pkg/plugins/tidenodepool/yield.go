@@ -159,7 +159,7 @@ func (y *Yield) takeTheRoom(pod *corev1.Pod, nodeName string) (taking []*waiter)
 		if !room.Covers(w.requests) || y.yielded[string(w.pod.UID)] != nil || !y.waiters.stillWaits(w) {
 			continue
 		}
-		if s := newPodState(pools, w.pod); s.rejection(node.Node()) == "" && !tide.Repels(node.Node(), w.pod.Spec.Tolerations) {
+		if newPodState(pools, w.pod).rejection(node.Node()) == "" && !tide.Repels(node.Node(), w.pod.Spec.Tolerations) {
 			room, taking = room.Minus(w.requests), append(taking, w)
 		}
 	}

@@ -137,7 +137,10 @@ func (x *Executor) execute(ctx context.Context, s *plan.Snapshot, step *plan.Ste
 		err = x.updateNode(ctx, step)
 	}
 	if err == nil {
-		current := x.updatePods(ctx, step)
+		current := true
+		for i := range step.PodUpdates {
+			current = x.updatePod(ctx, step, &step.PodUpdates[i]) && current
+		}
 		evict()
 		return current
 	}

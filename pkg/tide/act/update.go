@@ -14,15 +14,7 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/plan"
 )
 
-// updatePods makes a step's pod updates in order. It returns false if one found that the cluster had moved on.
-func (x *Executor) updatePods(ctx context.Context, step *plan.Step) (current bool) {
-	current = true
-	for i := range step.PodUpdates {
-		current = x.updatePod(ctx, step, &step.PodUpdates[i]) && current
-	}
-	return current
-}
-
+// updatePod returns false if it found that the cluster had moved on.
 func (x *Executor) updatePod(ctx context.Context, step *plan.Step, u *plan.PodUpdate) (current bool) {
 	return !x.backoff.mayUpdate(u.Pod.UID) || !outdated(x.patchPod(ctx, step, u))
 }

@@ -40,6 +40,7 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/act"
 	"tidegate.dev/tidegate/pkg/tide/fit"
 	"tidegate.dev/tidegate/pkg/tide/kueue"
+	"tidegate.dev/tidegate/pkg/tide/ledger"
 	"tidegate.dev/tidegate/pkg/tide/ledger/keeper"
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/planner"
@@ -119,7 +120,7 @@ type poolMemory struct {
 	late map[types.UID]plan.Reason
 	// preempted are the pods that the status has yet to count, and workloads those that have series of their own.
 	preempted []v1alpha1.PodOnNode
-	workloads sets.Set[string]
+	workloads ledger.Labelled
 	// forecaster is nil unless the forecast is enabled.
 	forecaster *forecaster
 }
@@ -292,7 +293,7 @@ func (r *reconciler) observePools(ctx context.Context) (tide.Pools, error) {
 	for i, obj := range objs {
 		memory := known[obj.Name]
 		if memory == nil || memory.uid != obj.UID {
-			memory = &poolMemory{uid: obj.UID, surplus: obj.Status.Surplus, workloads: sets.New[string]()}
+			memory = &poolMemory{uid: obj.UID, surplus: obj.Status.Surplus, workloads: ledger.Labelled{}}
 		}
 		objs[i], r.pools[obj.Name] = memory.newest(obj), memory
 	}

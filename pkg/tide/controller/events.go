@@ -15,8 +15,8 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/plan"
 )
 
-// noteFormat cuts an event's note to what the API server accepts.
-const noteFormat = "%.900s"
+// cutNote cuts an event's note to what the API server accepts.
+const cutNote = "%.900s"
 
 // recordResult tells of one write, as it happens, in an event, the log and the metrics.
 func (r *reconciler) recordResult(ctx context.Context, result act.Result) {
@@ -36,7 +36,7 @@ func (r *reconciler) recordResult(ctx context.Context, result act.Result) {
 		logger.V(2).Info("The cluster has moved on, planning again", "cause", result.Err)
 	default:
 		logger.Error(result.Err, "Step failed")
-		r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", noteFormat, result.Err.Error())
+		r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", cutNote, result.Err.Error())
 	}
 }
 
@@ -44,10 +44,10 @@ func (r *reconciler) recordPodUpdate(logger klog.Logger, result act.Result) {
 	switch u := result.PodUpdate; {
 	case result.Err != nil:
 		logger.Error(result.Err, "Updating the pod failed")
-		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", noteFormat, result.Err.Error())
+		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", cutNote, result.Err.Error())
 	case u.Reason != "":
 		logger.V(2).Info(u.Message)
-		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeNormal, string(u.Reason), "Update", noteFormat, u.Message)
+		r.recorder.Eventf(u.Pod.Pod, nil, corev1.EventTypeNormal, string(u.Reason), "Update", cutNote, u.Message)
 	}
 }
 
@@ -58,7 +58,7 @@ func (r *reconciler) recordEviction(logger klog.Logger, result act.Result) {
 		logger.V(2).Info("Eviction refused", "cause", result.Err)
 	case result.Err != nil:
 		logger.Error(result.Err, "Eviction failed")
-		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeWarning, "EvictionFailed", "Evict", noteFormat, result.Err.Error())
+		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeWarning, "EvictionFailed", "Evict", cutNote, result.Err.Error())
 	case e.Pod.DeletionTimestamp == nil:
 		logger.V(2).Info(e.Message)
 		countEviction(result.Step.Pool, e, r.clock.Now())
@@ -67,7 +67,7 @@ func (r *reconciler) recordEviction(logger klog.Logger, result act.Result) {
 			return
 		}
 		r.harms.add(harm{pod: e.Pod.Pod, kind: harmMoved})
-		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeNormal, "EvictedFor"+string(e.Reason), "Evict", noteFormat, e.Message)
+		r.recorder.Eventf(e.Pod.Pod, node, corev1.EventTypeNormal, "EvictedFor"+string(e.Reason), "Evict", cutNote, e.Message)
 	}
 }
 
@@ -97,7 +97,7 @@ func (r *reconciler) recordTransition(logger klog.Logger, step *plan.Step) {
 	if from.State == tide.Reclaiming || to.State == tide.Reclaiming {
 		r.putOff.reclaims.Note(r.clock.Now())
 	}
-	r.putOff.send(func() { r.recorder.Eventf(step.Node.Node, nil, kind, reason, "Handover", noteFormat, message) })
+	r.putOff.send(func() { r.recorder.Eventf(step.Node.Node, nil, kind, reason, "Handover", cutNote, message) })
 }
 
 // recordRests tells of each missed outcome that the step has stored.
@@ -106,7 +106,7 @@ func (r *reconciler) recordRests(step *plan.Step) {
 		if !slices.ContainsFunc(step.Node.Record.Rests, func(old tide.Rest) bool { return old.Until.Equal(rest.Until) }) {
 			missedOutcomes.WithLabelValues(step.Pool, rest.Reason).Inc()
 			message := fmt.Sprintf("Not tried again before %s because %s", plan.Timestamp(rest.Until), rest.Cause)
-			r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, rest.Reason, "Check", noteFormat, message)
+			r.recorder.Eventf(step.Node.Node, nil, corev1.EventTypeWarning, rest.Reason, "Check", cutNote, message)
 		}
 	}
 }
@@ -126,7 +126,7 @@ func (r *reconciler) recordLatePods(memory *poolMemory, pool *tide.Pool, late []
 			}
 			sent++
 			message := fmt.Sprintf("Has waited for more than %s: %s", pool.ReclaimTime, d.Message)
-			r.recorder.Eventf(d.Pod.Pod, pool.Object, corev1.EventTypeWarning, "WaitsPastDeadline", string(d.Reason), noteFormat,
+			r.recorder.Eventf(d.Pod.Pod, pool.Object, corev1.EventTypeWarning, "WaitsPastDeadline", string(d.Reason), cutNote,
 				message)
 		}
 		told[d.Pod.UID] = d.Reason

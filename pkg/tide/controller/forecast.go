@@ -121,7 +121,7 @@ func (r *reconciler) learn(ctx context.Context, pools tide.Pools, p plan.Plan, n
 		history := f.model.History()
 		f.saved, f.err = now, r.saveHistory(ctx, pool, history)
 		if f.err != nil {
-			r.recorder.Eventf(pool.Object, nil, corev1.EventTypeWarning, "HistoryNotSaved", "Forecast", noteFormat, f.err.Error())
+			r.recorder.Eventf(pool.Object, nil, corev1.EventTypeWarning, "HistoryNotSaved", "Forecast", cutNote, f.err.Error())
 			continue
 		}
 		f.changed, f.lastSaved = false, history.Loads[len(history.Loads)-1]

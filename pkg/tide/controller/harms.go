@@ -16,9 +16,6 @@ import (
 
 // This file counts, by workload, what befalls the pods of a pool that are not batch work.
 
-// maxWorkloads bounds a pool's series. Those that come later count as ledger.Other.
-const maxWorkloads = 200
-
 type harmKind int
 
 const (
@@ -74,7 +71,7 @@ func (r *reconciler) countHarms(s plan.Snapshot) {
 		case harmPreempted:
 			memory, where := r.pools[pool], v1alpha1.PodOnNode{Pod: pod.Key(), Node: node.Name, Time: metav1.NewTime(h.at)}
 			memory.preempted = append(memory.preempted, where)
-			preemptedPods.WithLabelValues(pool, memory.labelFor(name)).Inc()
+			preemptedPods.WithLabelValues(pool, memory.workloads.LabelFor(name)).Inc()
 			r.ledger.Preempted(pool, name)
 		}
 	}
@@ -85,18 +82,10 @@ func workloadName(pod *tide.Pod, owners func() *workload.Index) string {
 	return workload.ServiceName(top.Kind, top.Namespace, top.Name)
 }
 
-func (m *poolMemory) labelFor(workloadName string) string {
-	if len(m.workloads) >= maxWorkloads && !m.workloads.Has(workloadName) {
-		return ledger.Other
-	}
-	m.workloads.Insert(workloadName)
-	return workloadName
-}
-
 func (m *poolMemory) setWaitingDaemonPods(pool string, pods []*tide.Pod) {
 	counts := map[string]float64{ledger.Other: 0}
 	for _, pod := range pods {
-		counts[m.labelFor(workloadName(pod, func() *workload.Index { return workload.NewIndex(&workload.Objects{}) }))]++
+		counts[m.workloads.LabelFor(workloadName(pod, func() *workload.Index { return workload.NewIndex(&workload.Objects{}) }))]++
 	}
 	for name := range m.workloads {
 		if counts[name] == 0 {

@@ -152,7 +152,7 @@ func (r *reconciler) warn(in *status.Input, next v1alpha1.TideNodePoolStatus) {
 	for _, c := range next.Conditions {
 		was := meta.FindStatusCondition(old.Conditions, c.Type)
 		if needsAnOperator(in.Pool, c) && (was == nil || was.Message != c.Message) {
-			r.recorder.Eventf(in.Pool.Object, nil, corev1.EventTypeWarning, c.Reason, "Validate", noteFormat, c.Message)
+			r.recorder.Eventf(in.Pool.Object, nil, corev1.EventTypeWarning, c.Reason, "Validate", cutNote, c.Message)
 		}
 	}
 	for _, passed := range next.PassedOver {

@@ -122,7 +122,7 @@ func (l *runLog) write(ctx context.Context, owner corev1.ObjectReference, notes 
 		return err
 	}
 	if advice := batch.Advice(noted); advice != "" {
-		l.recorder.Eventf(&owner, nil, corev1.EventTypeWarning, "KeepsLosingWork", "Evict", noteFormat, advice)
+		l.recorder.Eventf(&owner, nil, corev1.EventTypeWarning, "KeepsLosingWork", "Evict", cutNote, advice)
 	}
 	return nil
 }

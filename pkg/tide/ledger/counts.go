@@ -77,3 +77,16 @@ func splitBySize[T any](all map[string]T, size func(T) int64) (listed, rest []st
 	}
 	return listed, rest
 }
+
+// Labelled holds the workloads or namespaces that have series of their own in a pool's metrics.
+type Labelled map[string]bool
+
+// LabelFor adds the name while there is room. Those that come later count as Other.
+func (l Labelled) LabelFor(name string) string {
+	const most = 200
+	if len(l) >= most && !l[name] {
+		return Other
+	}
+	l[name] = true
+	return name
+}

@@ -10,6 +10,7 @@ import (
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
+	"tidegate.dev/tidegate/pkg/tide/forecast"
 )
 
 const (
@@ -84,4 +85,11 @@ func (a Ahead) NextLoan(online int, now time.Time) time.Time {
 		}
 	}
 	return time.Time{}
+}
+
+// Forecast is a pool's forecast as it stands.
+type Forecast struct {
+	forecast.Outlook
+	// Peak is the load to be ready for in a span of the coming day. It is set while the outlook is active.
+	Peak func(from, to time.Time) float64
 }

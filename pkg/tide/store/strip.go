@@ -4,15 +4,14 @@ import (
 	"maps"
 	"slices"
 
-	quota "k8s.io/apiserver/pkg/quota/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
-
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	quota "k8s.io/apiserver/pkg/quota/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
 	"tidegate.dev/tidegate/pkg/tide"
@@ -82,11 +81,12 @@ func stripPod(o *corev1.Pod) {
 	o.Spec.Volumes = tide.Filter(o.Spec.Volumes,
 		func(v corev1.Volume) bool { return tide.BearsOnPlacement(v) || tide.HoldsData(v) && tide.IsStateful(o) })
 	o.Spec.InitContainers, o.Spec.Containers = stripContainers(o.Spec.InitContainers), stripContainers(o.Spec.Containers)
-	o.Status.InitContainerStatuses = resizeStatuses(o, o.Spec.InitContainers, o.Status.InitContainerStatuses)
-	o.Status.ContainerStatuses = resizeStatuses(o, o.Spec.Containers, o.Status.ContainerStatuses)
+	o.Status.InitContainerStatuses = unlikeSpec(o, o.Spec.InitContainers, o.Status.InitContainerStatuses)
+	o.Status.ContainerStatuses = unlikeSpec(o, o.Spec.Containers, o.Status.ContainerStatuses)
 	o.Status.Conditions = tide.Filter(o.Status.Conditions, func(c corev1.PodCondition) bool {
 		// Most pods are bound in the second of their creation, which tide.Pod.Bound then stands for.
-		boundAtOnce := c.Type == corev1.PodScheduled && o.Spec.NodeName != "" && !o.CreationTimestamp.Before(&c.LastTransitionTime)
+		boundAtOnce := c.Type == corev1.PodScheduled && o.Spec.NodeName != "" &&
+			!o.CreationTimestamp.Before(&c.LastTransitionTime)
 		return !boundAtOnce && c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady &&
 			c.Type != corev1.PodReadyToStartContainers
 	})
@@ -107,17 +107,18 @@ func stripContainers(containers []corev1.Container) []corev1.Container {
 	return out
 }
 
-// resizeStatuses keeps the resources that the containers have, unless those are what their spec says anyway.
-func resizeStatuses(pod *corev1.Pod, containers []corev1.Container, all []corev1.ContainerStatus) []corev1.ContainerStatus {
+// unlikeSpec keeps the resources that the containers have, unless those are what their spec says anyway.
+func unlikeSpec(pod *corev1.Pod, spec []corev1.Container, all []corev1.ContainerStatus) []corev1.ContainerStatus {
 	var kept []corev1.ContainerStatus
 	for _, s := range all {
-		asInSpec := slices.ContainsFunc(containers, func(c corev1.Container) bool {
+		s = corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources}
+		asInSpec := slices.ContainsFunc(spec, func(c corev1.Container) bool {
 			return c.Name == s.Name && s.Resources != nil && quota.Equals(s.AllocatedResources, c.Resources.Requests) &&
 				quota.Equals(s.Resources.Requests, c.Resources.Requests) && quota.Equals(s.Resources.Limits, c.Resources.Limits)
 		})
 		// A container with no status counts for nothing while a resize is infeasible.
 		if !asInSpec || resourcehelper.IsPodResizeInfeasible(pod) {
-			kept = append(kept, corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources})
+			kept = append(kept, s)
 		}
 	}
 	return kept

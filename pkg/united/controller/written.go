@@ -3,12 +3,11 @@ package controller
 import (
 	"sync"
 
-	"tidegate.dev/tidegate/pkg/tide"
-
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
+	"tidegate.dev/tidegate/pkg/tide"
 	"tidegate.dev/tidegate/pkg/united/adapter"
 )
 

@@ -72,7 +72,7 @@ type account struct {
 	harmed bool
 	saved  time.Time
 	// namespaces and serviceNamespaces are those of each side with metrics of their own.
-	namespaces, serviceNamespaces map[string]bool
+	namespaces, serviceNamespaces ledger.Labelled
 }
 
 // Observe takes a plan's snapshot.
@@ -100,7 +100,7 @@ func (k *Keeper) Moved(pool, namespace, service string) {
 		a.today().PodsMoved++
 		a.today().MovedByNamespace[namespace]++
 		a.today().Services.Add(v1alpha1.LedgerService{Name: service, PodsMoved: 1})
-		movedPods.WithLabelValues(pool, labelFor(namespace, a.serviceNamespaces)).Inc()
+		movedPods.WithLabelValues(pool, a.serviceNamespaces.LabelFor(namespace)).Inc()
 	})
 }
 

@@ -8,9 +8,6 @@ import (
 	"tidegate.dev/tidegate/pkg/tide/ledger"
 )
 
-// maxNamespaces bounds a pool's series. Those that come later count as ledger.Other.
-const maxNamespaces = 200
-
 const useUsed, useFinished, useLost = "used", "finished", "lost"
 
 var (
@@ -44,17 +41,8 @@ func (a *account) exportRates(hours float64) {
 	}
 }
 
-// labelFor notes a namespace among those that have series, while there is room.
-func labelFor(namespace string, known map[string]bool) string {
-	if len(known) >= maxNamespaces && !known[namespace] {
-		return ledger.Other
-	}
-	known[namespace] = true
-	return namespace
-}
-
 func (a *account) export(namespace, use string, amounts ledger.Amounts, times float64) {
-	namespace = labelFor(namespace, a.namespaces)
+	namespace = a.namespaces.LabelFor(namespace)
 	for resource, amount := range amounts {
 		batchHours.WithLabelValues(a.pool.Name, namespace, string(resource), use).Add(amount * times)
 	}

@@ -32,7 +32,7 @@ func (k *Keeper) read(ctx context.Context, name string) (*v1alpha1.TideLedger, *
 func (k *Keeper) open(ctx context.Context, pool *tide.Pool, members []*tide.Node, now time.Time) (*account, error) {
 	a := &account{
 		pool: pool, book: ledger.NewBook(pool.Name), counted: now,
-		namespaces: map[string]bool{}, serviceNamespaces: map[string]bool{},
+		namespaces: ledger.Labelled{}, serviceNamespaces: ledger.Labelled{},
 	}
 	for _, t := range []time.Time{now, now.Add(-day)} {
 		_, stored, err := k.read(ctx, ledger.NewDay(pool.Name, t).Name())

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"tidegate.dev/tidegate/pkg/tide"
-
 	"tidegate.dev/tidegate/pkg/tide/plan"
 	"tidegate.dev/tidegate/pkg/tide/plan/internal/lend"
 	"tidegate.dev/tidegate/pkg/tide/plan/internal/move"

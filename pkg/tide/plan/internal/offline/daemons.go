@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,14 +69,6 @@ func startsOnlyOnline(c *state.Cluster, pod *tide.Pod, n *state.Node) bool {
 	}
 	// Suits is the same in every state, so no node is lent that would then be recalled. Guests outlast a reclaim.
 	return pod.HasNode() || c.Suits(pod, n) && (n.Record.State != tide.Offline || c.WouldFit(pod, n, c.Reclaimed(n)))
-}
-
-// noteRecall counts a recall that an operator's pod has a part in.
-func noteRecall(c *state.Cluster, n *state.Node, d plan.Decision) {
-	if d.Enters != "" && d.Reason == plan.ReasonDaemonPodMissing &&
-		slices.ContainsFunc(refusedDaemonPods(c, n), isOperators) {
-		c.NoteRecall(n)
-	}
 }
 
 // WaitingDaemonPods returns the DaemonSets' pods that a scheduler has refused on the pool's nodes.

@@ -32,7 +32,10 @@ func Recall(c *state.Cluster, p *state.Pool) []plan.Decision {
 		}
 		if !cause.None() {
 			d := TakeBackAfterNotice(c, n, cause)
-			noteRecall(c, n, d)
+			if d.Enters != "" && d.Reason == plan.ReasonDaemonPodMissing &&
+				slices.ContainsFunc(refusedDaemonPods(c, n), isOperators) {
+				c.NoteRecall(n)
+			}
 			decisions = append(decisions, d)
 		}
 	}

@@ -60,11 +60,12 @@ func NewCluster(s *plan.Snapshot, trial plan.Trial, now time.Time) *Cluster {
 		Trial:               trial,
 		Now:                 now,
 		Budgets:             newBudgetIndex(s.Budgets),
+		batchJobs:           sync.OnceValue(s.Workloads.JobsByUID),
 		StartedReplacements: map[string]int{},
 		NextDeferred:        sets.New[string](),
 	}
 	c.Services, c.PodGroups, c.Daemons = lazy(c, indexServices), lazy(c, indexPodGroups), lazy(c, indexDaemons)
-	c.hostnames, c.heights, c.batchJobs = lazy(c, indexHostnames), lazy(c, measureHeights), sync.OnceValue(s.Workloads.JobsByUID)
+	c.hostnames, c.heights = lazy(c, indexHostnames), lazy(c, measureHeights)
 	for _, spec := range s.Pools {
 		c.Pools = append(c.Pools, &Pool{Pool: spec})
 	}

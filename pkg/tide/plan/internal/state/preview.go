@@ -1,7 +1,9 @@
 package state
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"tidegate.dev/tidegate/pkg/tide"
@@ -48,4 +50,25 @@ func (c *Cluster) Emptied(n *Node, side tide.Side) *tide.Node {
 // Reclaimed is the member as it will be once taken back.
 func (c *Cluster) Reclaimed(n *Node) *tide.Node {
 	return c.Preview(n, tide.Online, func(pod *tide.Pod) bool { return IsOffline(pod) || c.GoneSoon(n, pod) })
+}
+
+// MaxAskedNodes bounds the nodes whose filters are asked why they refuse a pod.
+const MaxAskedNodes = 50
+
+// FilterMessages lists in brackets what the filters say of the pod on a view of the first nodes.
+func FilterMessages(c *Cluster, pod *tide.Pod, nodes []*Node, viewOf func(*Node) *tide.Node) string {
+	var messages []string
+	for _, n := range nodes[:min(len(nodes), MaxAskedNodes)] {
+		c.Fork()
+		c.SetView(n, viewOf(n))
+		message := c.Trial.Refusal(pod, n.Index)
+		c.Revert()
+		if message != "" && !slices.Contains(messages, message) {
+			messages = append(messages, message)
+		}
+	}
+	if len(messages) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (%.500s)", strings.Join(messages, "; "))
 }
