@@ -181,10 +181,7 @@ func Preempted(pod *corev1.Pod) bool {
 
 // PendingSince is when the pod began to wait for a node, as far as the pod itself tells.
 func PendingSince(pod *corev1.Pod) time.Time {
-	if c := Condition(pod, corev1.PodScheduled); c.LastTransitionTime.After(pod.CreationTimestamp.Time) {
-		return c.LastTransitionTime.Time
-	}
-	return pod.CreationTimestamp.Time
+	return Later(pod.CreationTimestamp.Time, Condition(pod, corev1.PodScheduled).LastTransitionTime.Time)
 }
 
 // Condition returns the pod's condition of that type, or an empty one.

@@ -37,11 +37,9 @@ func versionOf(pool *tide.Pool) poolVersion {
 	return poolVersion{pool.Object.UID, pool.Object.Generation}
 }
 
-func isDryRun(pool *tide.Pool) bool { return pool.DryRun }
-
 // submit has one caller, and never blocks.
 func (r *rehearser) submit(s plan.Snapshot) {
-	if !slices.ContainsFunc(s.Pools, isDryRun) {
+	if !slices.ContainsFunc(s.Pools, func(pool *tide.Pool) bool { return pool.DryRun }) {
 		return
 	}
 	// These belong to the reconciler, which goes on changing them.

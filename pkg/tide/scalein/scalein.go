@@ -146,8 +146,8 @@ func (p *Plan) steer(rs *replicaSet, now time.Time) {
 func reclaimingUntil(s *plan.Snapshot, now time.Time) (until time.Time) {
 	for _, n := range s.Nodes {
 		if pool := s.Pools.Named(n.Record.Pool); pool != nil && n.Record.State == tide.Reclaiming {
-			if deadline := pool.Deadline(n.Record).Add(tide.StopMargin); deadline.After(now) && deadline.After(until) {
-				until = deadline
+			if deadline := pool.Deadline(n.Record).Add(tide.StopMargin); deadline.After(now) {
+				until = tide.Later(until, deadline)
 			}
 		}
 	}

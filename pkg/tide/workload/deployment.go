@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 	"k8s.io/utils/ptr"
 
 	"tidegate.dev/tidegate/api/v1alpha1"
@@ -91,8 +92,7 @@ func podsToCome(d *appsv1.Deployment, since time.Time) int {
 	if d.Status.ObservedGeneration < d.Generation {
 		return replicas(d.Spec.Replicas) // the edit may be a release
 	}
-	refused := slices.ContainsFunc(d.Status.Conditions,
-		func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
+	refused := deploymentutil.GetDeploymentCondition(d.Status, appsv1.DeploymentReplicaFailure) != nil
 	progress := LastProgress(d)
 	stalled := d.Status.Replicas > d.Status.UpdatedReplicas && progress.Before(since)
 	if refused || stalled || progress.IsZero() {
@@ -103,12 +103,8 @@ func podsToCome(d *appsv1.Deployment, since time.Time) int {
 
 // LastProgress is when a Deployment's release last got further, or zero if its status does not say.
 func LastProgress(d *appsv1.Deployment) time.Time {
-	for _, c := range d.Status.Conditions {
-		if c.Type == appsv1.DeploymentProgressing {
-			return c.LastUpdateTime.Time
-		}
-	}
-	return time.Time{}
+	progressing := deploymentutil.GetDeploymentCondition(d.Status, appsv1.DeploymentProgressing)
+	return ptr.Deref(progressing, appsv1.DeploymentCondition{}).LastUpdateTime.Time
 }
 
 // AwaitsRollback reports whether the pod is of a revision that its StatefulSet has gone back on. The status then names

@@ -16,8 +16,8 @@ func nextWake(c *state.Cluster, decisions []plan.Decision, deadlines []time.Time
 	var first time.Time
 	consider := func(times ...time.Time) {
 		for _, t := range times {
-			if t.After(c.Now) && (first.IsZero() || t.Before(first)) {
-				first = t
+			if t.After(c.Now) {
+				first = tide.Earliest(first, t)
 			}
 		}
 	}

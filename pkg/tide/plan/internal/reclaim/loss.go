@@ -61,10 +61,10 @@ func servesSooner(candidates []*Candidate, waiting []*state.PodSet) func(a, b *C
 		images.Insert(tide.ImagesOf(ps.Sample.Pod)...)
 	}
 	for _, cand := range candidates {
-		cand.stopSeconds = min(cand.StopSeconds, int64(cand.Pool.ReclaimGrace.Seconds()))
 		cand.images = tide.CountImages(cand.Node.Node.Node, images)
 	}
+	stop := func(cand *Candidate) int64 { return min(cand.StopSeconds, int64(cand.Pool.ReclaimGrace.Seconds())) }
 	return func(a, b *Candidate) int {
-		return cmp.Or(cmp.Compare(a.stopSeconds, b.stopSeconds), cmp.Compare(b.images, a.images))
+		return cmp.Or(cmp.Compare(stop(a), stop(b)), cmp.Compare(b.images, a.images))
 	}
 }

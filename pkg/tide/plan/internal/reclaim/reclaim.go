@@ -16,9 +16,8 @@ type Candidate struct {
 	// rank is its place among the candidates, least loss first.
 	rank   int
 	chosen bool
-	// stopSeconds is how long its batch work may take to stop, and images how many of the waiting pods' it holds.
-	stopSeconds int64
-	images      int
+	// images is how many of the waiting pods' images it holds.
+	images int
 	// earlier are the pods that the plan had placed on it before the search.
 	earlier []*tide.Pod
 	// reclaimedView caches Cluster.Reclaimed.

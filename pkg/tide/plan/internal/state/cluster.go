@@ -95,16 +95,8 @@ func lazy[T any](c *Cluster, build func(*Cluster) T) func() T {
 	return sync.OnceValue(func() T { return build(c) })
 }
 
-// Fork starts changes that Commit keeps and Revert takes back. Forks nest.
+// Fork starts changes that Revert takes back, and CommitIf may keep. Forks nest.
 func (c *Cluster) Fork() { c.forks = append(c.forks, len(c.undo)) }
-
-// Commit keeps the changes since the last fork. An outer fork may still revert them.
-func (c *Cluster) Commit() {
-	c.forks = c.forks[:len(c.forks)-1]
-	if len(c.forks) == 0 {
-		c.undo = c.undo[:0]
-	}
-}
 
 // Revert takes back the changes since the last fork.
 func (c *Cluster) Revert() {
@@ -115,12 +107,12 @@ func (c *Cluster) Revert() {
 	c.undo, c.forks = c.undo[:start], c.forks[:len(c.forks)-1]
 }
 
-// CommitIf ends the last fork one way or the other.
+// CommitIf keeps the changes since the last fork, or else reverts them. An outer fork may still revert what is kept.
 func (c *Cluster) CommitIf(keep bool) {
-	if keep {
-		c.Commit()
-	} else {
+	if !keep {
 		c.Revert()
+	} else if c.forks = c.forks[:len(c.forks)-1]; len(c.forks) == 0 {
+		c.undo = c.undo[:0]
 	}
 }
 

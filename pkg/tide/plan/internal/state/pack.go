@@ -113,14 +113,6 @@ func (f *FirstFit) PreferringRoomy(nodes int, margin tide.Resources) *FirstFit {
 	return &roomy
 }
 
-// needs is the CPU and memory that a node must have free for the pod.
-func (f *FirstFit) needs(pod *tide.Pod) tide.Resources {
-	return tide.Resources{
-		MilliCPU: pod.Requests.MilliCPU + f.margin.MilliCPU,
-		Memory:   pod.Requests.Memory + f.margin.Memory,
-	}
-}
-
 // Find returns the first node that fits the pod and that allow, if given, accepts.
 func (f *FirstFit) Find(c *Cluster, pod *tide.Pod, allow func(*Node) bool) *Node {
 	if c.Trial.Cancelled() {
@@ -131,11 +123,11 @@ func (f *FirstFit) Find(c *Cluster, pod *tide.Pod, allow func(*Node) bool) *Node
 			return n
 		}
 	}
-	start := f.misfits[pod.Shape]
 	var found *Node
+	needs := pod.Requests.Plus(f.margin)
 	skipped, counting := 0, !pod.Coupled // a coupled pod may fit later where it does not now
-	for _, n := range f.Nodes[start:] {
-		if n.Vacated || !n.Unclaimed.Covers(f.needs(pod)) || !c.Fits(pod, n) {
+	for _, n := range f.Nodes[f.misfits[pod.Shape]:] {
+		if n.Vacated || !n.Unclaimed.Covers(needs) || !c.Fits(pod, n) {
 			if counting {
 				skipped++
 			}
