@@ -328,7 +328,7 @@ func (p *playback) newPod(s *service, ordinal int) *tide.Pod {
 
 func setReplicas(owner *workload.Owner, size int) {
 	replicas := new(int32(size))
-	if owner.Size = size; owner.StatefulSet != nil {
+	if owner.Size, owner.Replicas = size, size; owner.StatefulSet != nil {
 		owner.StatefulSet.Spec.Replicas = replicas
 	} else {
 		owner.Deployment.Spec.Replicas, owner.ReplicaSet.Spec.Replicas = replicas, replicas

@@ -46,6 +46,8 @@ func TestTheGuideLendsANode(t *testing.T) {
 
 	t.Log("the containers are confined, and have logged no error")
 	isError := regexp.MustCompile(`(?m)^E\d{4} .*`)
+	// client-go logs it as an error when two replicas go for the lease at once, and the other one wins.
+	lostElection := regexp.MustCompile(`.* leaderelection\.go:.*(already exists|the object has been modified).*`)
 	for _, pod := range ownPods(r) {
 		if pod.DeletionTimestamp != nil {
 			continue
@@ -54,7 +56,7 @@ func TestTheGuideLendsANode(t *testing.T) {
 		rig.Equal(r, "group of "+pod.Name, 65532, *pod.Spec.SecurityContext.RunAsGroup)
 		rig.Equal(r, "restarts of "+pod.Name, 0, pod.Status.ContainerStatuses[0].RestartCount)
 		log := r.Kubectl("logs", "--namespace="+sandbox.Namespace, pod.Name)
-		rig.Equal(r, "errors of "+pod.Name, nil, isError.FindAllString(log, 3))
+		rig.Equal(r, "errors of "+pod.Name, nil, isError.FindAllString(lostElection.ReplaceAllString(log, ""), 3))
 		rig.Equal(r, "forbidden calls of "+pod.Name, false, strings.Contains(log, "forbidden"))
 	}
 
