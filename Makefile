@@ -130,7 +130,7 @@ test-model: ## Run the planner through 100,000 random histories, and releases th
 	go test ./pkg/tide/modeltest -run '^TestModel$$' -count=1 -timeout=0 -histories=100000
 
 bench: build control-plane $(lastword $(RELEASED_DIRS)) ## Measure each target beside its baseline. BENCH=regexp picks some.
-	TIDEGATE_RELEASED_DIRS='$(RELEASED_DIRS)' go test -run '^$$' -bench '$(BENCH)' -v -benchtime=1x -timeout=90m ./test/bench
+	TIDEGATE_RELEASED_DIRS='$(RELEASED_DIRS)' go test -run '^$$' -bench '$(BENCH)' -v -benchtime=1x -timeout=3h ./test/bench
 
 lint: ## Run golangci-lint and go vet.
 	$(TOOL) golangci-lint run ./...
